@@ -1,17 +1,17 @@
 package keeper
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api/guestv1"
+	"github.com/paddock-sandbox/paddock/dataplane/procfs"
 )
 
 // stopPatience bounds the wait for threads to stop. One in vfork cannot, and need not.
@@ -44,18 +44,9 @@ func sandboxTasks(pattern string) (all []task) {
 }
 
 func examine(dir string) (t task, exists bool) {
-	stat, _ := os.ReadFile(dir + "/stat")
-	// The name, in parentheses, can hold anything. These fields are counted from there.
-	const state, parent, resident = 0, 1, 21
-	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) <= resident {
-		return t, false
-	}
-	t.running = !bytes.ContainsAny(fields[state], "TtZX")
-	t.id, _ = strconv.Atoi(filepath.Base(dir))
-	t.parent, _ = strconv.Atoi(string(fields[parent]))
-	t.pages, _ = strconv.ParseInt(string(fields[resident]), 10, 64)
-	return t, true
+	text, _ := os.ReadFile(dir + "/stat")
+	stat, ok := procfs.ParseStat(text)
+	return task{id: stat.ID, parent: stat.Parent, running: !strings.Contains("TtZX", stat.State), pages: stat.ResidentPages}, ok
 }
 
 // freeze stops the sandbox's threads until this process ends, however it does.

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/dataplane/procfs"
 )
 
 // Memory is in bytes.
@@ -43,14 +45,9 @@ func readMeminfo(fields map[string]*int64) error {
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(string(text)) {
-		name, value, _ := strings.Cut(line, ":")
-		if field := fields[name]; field != nil {
-			kib, err := strconv.ParseInt(strings.Trim(value, " kB\n"), 10, 64)
-			if err != nil {
-				return fmt.Errorf("parsing %s: %w", name, err)
-			}
-			*field = kib << 10
+	for name, field := range fields {
+		if *field, err = procfs.Figure(string(text), name); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -113,17 +110,5 @@ func readTicks() (busy, total int64, err error) {
 	if err != nil {
 		return 0, 0, fmt.Errorf("reading /proc/stat: %w", err)
 	}
-	const idle, iowait, steal = 3, 4, 7 // columns after the label
-	columns := strings.Fields(strings.TrimPrefix(line, "cpu"))
-	for i, column := range columns[:min(len(columns), steal+1)] {
-		ticks, err := strconv.ParseInt(column, 10, 64)
-		if err != nil {
-			return 0, 0, fmt.Errorf("parsing /proc/stat: %w", err)
-		}
-		total += ticks
-		if i != idle && i != iowait && i != steal {
-			busy += ticks
-		}
-	}
-	return busy, total, nil
+	return procfs.Ticks(line)
 }
