@@ -11,8 +11,12 @@ import (
 	"github.com/paddock-sandbox/paddock/dataplane/refusal"
 )
 
-// whiteout, before a name, marks its deletion in an OCI layer.
-const whiteout = ".wh."
+const (
+	// whiteout, before a name, marks its deletion in an OCI layer.
+	whiteout = ".wh."
+	// opaque is the name whose whiteout empties its whole directory.
+	opaque = whiteout + ".opq"
+)
 
 // WriteLayer writes a stream's changes as an OCI layer of at most maxBytes of content.
 //
@@ -32,6 +36,8 @@ func WriteLayer(w io.Writer, stream io.Reader, maxBytes int64) error {
 		in := e.header
 		out := &tar.Header{Name: e.Path[1:], Typeflag: in.Typeflag, Mode: in.Mode & 0o1777, Uid: in.Uid, Gid: in.Gid, ModTime: in.ModTime}
 		switch {
+		case e.Kind == guestv1.ChangeDeleted && path.Base(e.Path) == opaque:
+			return refusal.Conflict.Errorf("the deletion of %q would empty its directory in an OCI layer: put the file back", e.Path)
 		case e.Kind == guestv1.ChangeDeleted:
 			dir, name := path.Split(out.Name)
 			out = &tar.Header{Name: dir + whiteout + name, Typeflag: tar.TypeReg}
