@@ -40,7 +40,7 @@ func read(image []byte) (map[string][]byte, error) {
 	return sink.content, ext4.Read(bytes.NewReader(image), "upper", sink)
 }
 
-func run(t *testing.T, dir, script string) {
+func run(t testing.TB, dir, script string) {
 	t.Helper()
 	cmd := exec.Command("sh", "-ec", "PATH=$PATH:/usr/sbin; "+script)
 	cmd.Dir = dir
@@ -50,7 +50,7 @@ func run(t *testing.T, dir, script string) {
 }
 
 // makeDisk has e2fsprogs make a disk, and then run a script on it. Its file "holes" has too many extents for an inode.
-func makeDisk(t *testing.T, script string) (image, holes []byte) {
+func makeDisk(t testing.TB, script string) (image, holes []byte) {
 	dir := t.TempDir()
 	run(t, dir, `mkdir -p root/upper; echo old >root/upper/note; echo old >root/upper/other
 		for i in 1 3 5 7 9 11 13; do echo $i | dd of=root/upper/holes bs=8K seek=$i conv=notrunc status=none; done

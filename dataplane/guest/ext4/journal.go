@@ -11,6 +11,8 @@ const (
 	journalMagic = 0xC03B3998
 	// journalHeader is a block's magic, type and transaction.
 	journalHeader = 12
+	// maxJournalBlocks is four times the most that mkfs.ext4 gives a journal by default.
+	maxJournalBlocks = 1 << 20
 
 	typeDescriptor, typeCommit, typeRevoke = 1, 2, 5
 
@@ -36,6 +38,9 @@ func (d *disk) replay(journalInode uint32) error {
 	}
 	var blocks []uint64
 	err = d.extents(node.inline(), maxTreeDepth, func(_, physical, count uint64) error {
+		if len(blocks)+int(count) > maxJournalBlocks {
+			return errors.New("it is too large")
+		}
 		for i := range count {
 			blocks = append(blocks, physical+i)
 		}
