@@ -356,7 +356,21 @@ func FuzzBundle(f *testing.F) {
 	for _, name := range []string{"host-a/000000000001.tar.gz", "host-a/000000000002.tar.gz"} {
 		f.Add(must(os.ReadFile("testdata/v1/bucket/" + name))(f))
 	}
+	f.Add([]byte("host-a/000000000002.jsonl"))
+	f.Add([]byte(strings.Repeat("A", 43) + "=\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
+		if number, ok := numberOf(string(data), "host-a", recordsExt); ok && (number < 1 || hostOf(string(data)) != "host-a") {
+			t.Errorf("%q is file %d", data, number)
+		}
+		if leaves, err := parseHashes(data); err == nil { // each hash has one spelling
+			var again []byte
+			for _, leaf := range leaves {
+				again = append(append(again, leaf.String()...), '\n')
+			}
+			if !bytes.Equal(again, data) {
+				t.Errorf("%q passed for %q", data, again)
+			}
+		}
 		b := bundle{host: "host-a", number: 2, packed: data}
 		for file, err := range b.files() {
 			if err == nil && !logFilePattern.MatchString(file.name) {

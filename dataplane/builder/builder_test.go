@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,7 +99,9 @@ func TestLog(t *testing.T) {
 	}
 }
 
-func FuzzExpand(f *testing.F) {
+// FuzzText reads its text as a step's words and as a command's output.
+func FuzzText(f *testing.F) {
+	f.Add("one\r\n\x1b[2Jtwo\rthree")
 	f.Add(`${A:-$B} \$C $A${`)
 	f.Fuzz(func(t *testing.T, text string) {
 		s := settings{Env: map[string]string{"A": "$B", "B": "b"}}
@@ -107,6 +110,16 @@ func FuzzExpand(f *testing.F) {
 		}
 		if got, err := s.expand(strings.ReplaceAll(text, "$", `\$`)); got != text || err != nil {
 			t.Errorf("got %q, %v, from %q with its dollars escaped", got, err, text)
+		}
+		var log buildLog
+		text = text[:min(len(text), maxLine)]
+		for piece := range slices.Chunk([]byte(text), 3) {
+			_, _ = log.Write(piece)
+		}
+		log.endLine()
+		lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\r' || r == '\n' })
+		if !slices.EqualFunc(log.pending, lines, func(e catalog.BuildEntry, line string) bool { return e.Message == printable(line) }) {
+			t.Errorf("got %+v, want %q", log.pending, lines)
 		}
 	})
 }

@@ -3,12 +3,15 @@ package console
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"connectrpc.com/connect"
 
@@ -141,12 +144,26 @@ func TestReadListeners(t *testing.T) {
 	}
 }
 
-func FuzzReadListeners(f *testing.F) {
-	f.Add([]byte(socketTable))
-	f.Fuzz(func(t *testing.T, table []byte) {
+// FuzzText reads its text as a guest's sockets, as a terminal's output and as a page's cursor.
+func FuzzText(f *testing.F) {
+	for _, seed := range []string{socketTable, `{"version":2}` + "\n" + `[0.5,"o","a"]` + "\n" + `[1,"r","80x24"]`, "1790000000000000.abc"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if got := flatten(text); !utf8.Valid(got) {
+			t.Errorf("got the output %q", got)
+		}
+		event, _ := json.Marshal([]any{0.5, "o", string(text)})
+		if got := flatten(append([]byte(`[0,"r","80x24"]`+"\n"), event...)); utf8.Valid(text) && !bytes.Equal(got, text) {
+			t.Errorf("got the output %q", got)
+		}
+		c := &call{Request: &http.Request{URL: &url.URL{RawQuery: "next=" + url.QueryEscape(string(text))}}}
+		if page, err := c.page(); err == nil && (page.After.ID == "") != (len(text) == 0) {
+			t.Errorf("got the page %+v", page)
+		}
 		listening := map[uint16]bool{}
-		readListeners(bytes.NewReader(table), listening)
-		if _, zero := listening[0]; zero || len(listening) > bytes.Count(table, []byte(listenState)) {
+		readListeners(bytes.NewReader(text), listening)
+		if _, zero := listening[0]; zero || len(listening) > bytes.Count(text, []byte(listenState)) {
 			t.Errorf("got %v", listening)
 		}
 	})

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -51,6 +52,9 @@ func TestStoredSettingsTellNoSecretsFromAll(t *testing.T) {
 func FuzzRules(f *testing.F) {
 	f.Add("*.example.com", "X-Key", "Bearer ${e2b.secrets.a}${e2b.secrets.b}")
 	f.Fuzz(func(t *testing.T, host, header, value string) {
+		if got, ok := decodeBasic("basic  " + base64.StdEncoding.EncodeToString([]byte(value))); got != value || ok != (value != "") {
+			t.Errorf("%q came back from Basic credentials as %q", value, got)
+		}
 		compiled, err := withRule(host, header, value).compile()
 		if err != nil {
 			return

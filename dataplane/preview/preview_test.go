@@ -149,11 +149,12 @@ func TestAReplyTouchesNoOtherHostsCookies(t *testing.T) {
 }
 
 func FuzzLink(f *testing.F) {
-	for _, path := range []string{"/", "/a b?c=d#e", `/\example.com`, "/%2f/example.com"} {
+	for _, path := range []string{"/", "/a b?c=d#e", `/\example.com`, "/%2f/example.com", "a=b; " + cookieName + "=c", "a=b;\tDomain =example.com; Path=/"} {
 		f.Add(path)
 	}
 	keys := newKeys(f)
 	f.Fuzz(func(t *testing.T, text string) {
+		checkCookies(t, text)
 		scope := Scope{Sandbox: "abc", Port: 8000}
 		if _, err := open(keys, scope, text, now); err == nil {
 			t.Errorf("%q passed for a token", text)
@@ -174,4 +175,18 @@ func FuzzLink(f *testing.F) {
 			t.Errorf("%q leaves the origin", link.Path)
 		}
 	})
+}
+
+// checkCookies holds what passes between a browser and a guest to how net/http reads it.
+func checkCookies(t *testing.T, line string) {
+	var visit Visit
+	visit.token = "the-token"
+	request, reply := &http.Request{Header: http.Header{"Cookie": {line}}}, &http.Response{Header: http.Header{"Set-Cookie": {line}}}
+	visit.Conceal(request.Header)
+	visit.Confine(reply.Header)
+	for _, cookie := range append(request.Cookies(), reply.Cookies()...) {
+		if cookie.Name == cookieName || cookie.Domain != "" {
+			t.Errorf("%q passed as %q", line, cookie)
+		}
+	}
 }

@@ -146,10 +146,13 @@ func listPage[Row, Item any](s *Server, w http.ResponseWriter, r *http.Request, 
 	}
 	if err == nil && len(rows) > size {
 		rows = rows[:size]
-		last := position(rows[size-1])
-		w.Header().Set("X-Next-Token", base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d.%s", last.Time.UnixMicro(), last.ID)))
+		w.Header().Set("X-Next-Token", tokenAfter(position(rows[size-1])))
 	}
 	s.respond(w, r, http.StatusOK, each(rows, convert), err)
+}
+
+func tokenAfter(last catalog.Position) string {
+	return base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, "%d.%s", last.Time.UnixMicro(), last.ID))
 }
 
 func parseToken(token string) (catalog.Position, error) {

@@ -41,9 +41,15 @@ var instanceNames = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)
 // or lines that each have a subnet, or one machine's instance and addresses.
 func (inv *Inventory) Load(path string) error {
 	text, err := readText(path)
+	if err != nil {
+		return err
+	}
+	return inv.parse(path, text)
+}
+
+func (inv *Inventory) parse(path, text string) (err error) {
 	before := len(inv.Machines) + len(inv.Subnets)
 	switch start := strings.TrimSpace(text); {
-	case err != nil:
 	case strings.HasPrefix(start, "{") || strings.HasPrefix(start, "["):
 		if err = inv.addJSON(start); err != nil {
 			err = fmt.Errorf("%s: %w", path, err)

@@ -54,11 +54,15 @@ func builtInRules() (rules []Rule) {
 }
 
 // LoadRules reads a file of lines such as "updates out tcp 10.0.5.7 443" and "updates lookup *.example.com".
-func LoadRules(path string) (rules []Rule, err error) {
+func LoadRules(path string) ([]Rule, error) {
 	text, err := readText(path)
 	if err != nil {
 		return nil, err
 	}
+	return parseRules(path, text)
+}
+
+func parseRules(path, text string) (rules []Rule, err error) {
 	err = eachLine(path, text, func(words []string) error {
 		if len(rules) == maxRules {
 			return fmt.Errorf("the limit is %d rules, so that a reviewer can read them all", maxRules)

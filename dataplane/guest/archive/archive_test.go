@@ -14,7 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/dataplane/guest/archive"
 )
 
-func pack(t *testing.T, dir string) []byte {
+func pack(t testing.TB, dir string) []byte {
 	var packed bytes.Buffer
 	if err := errors.Join(archive.WriteHeader(&packed, 1), archive.Pack(&packed, dir, 1<<30)); err != nil {
 		t.Fatal(err)
