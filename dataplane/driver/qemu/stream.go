@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 )
 
@@ -161,6 +162,9 @@ func (s *splitter) sizes(total uint64) {
 		name := string(s.pass(int(s.pass(1)[0])))
 		size := binary.BigEndian.Uint64(s.pass(8))
 		if name == ramBlock {
+			if s.size != 0 && size != s.size || size%pageSize != 0 || size > math.MaxInt64 {
+				s.fail("a memory of %d bytes", size)
+			}
 			s.size = size
 		}
 		seen += size
