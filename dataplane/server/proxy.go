@@ -164,8 +164,9 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, t target, proxy
 		stripCredentials(pr.Out.Header, t.tokens)
 		rewrite(pr)
 	}
-	confine := proxy.ModifyResponse
+	confine, reply := proxy.ModifyResponse, &relayed{ResponseWriter: w}
 	proxy.ModifyResponse = func(resp *http.Response) error {
+		reply.follow(resp)
 		if dropOwnHeaders(resp.Header); confine != nil {
 			return confine(resp)
 		}
@@ -179,7 +180,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, t target, proxy
 	}
 	// Otherwise an HTTP/1 reply that starts early would cut off the request's body. HTTP/2 has no need of it.
 	_ = http.NewResponseController(w).EnableFullDuplex()
-	proxy.ServeHTTP(w, r.WithContext(ctx))
+	proxy.ServeHTTP(reply, r.WithContext(ctx))
 	return err
 }
 
