@@ -52,7 +52,7 @@ func (c *control) Init(ctx context.Context, req *connect.Request[guestv1.InitReq
 		return nil, connect.NewError(connect.CodeInternal, err)
 	}
 	c.peers.dropHosts(peerOf(ctx))
-	if err := c.files.replace(withCABundle(req.Msg.GetFiles(), systemBundles)); err != nil {
+	if err := c.files.replace(c.files.bundle.addTo(req.Msg.GetFiles())); err != nil {
 		return nil, connect.NewError(connect.CodeInternal, fmt.Errorf("writing the host's files: %w", err))
 	}
 

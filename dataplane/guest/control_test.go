@@ -141,8 +141,16 @@ func TestInitFiles(t *testing.T) {
 		{Path: "/run/paddock/key", Content: []byte("two"), Mode: 0o600},
 	}}))
 	equal(t, "files", fmt.Sprint(list()), "[/ca 755  /ca/root.pem 644 one /key 600 two]")
-	must(t, d.init(&guestv1.InitRequest{SandboxId: "kept", Files: []*guestv1.File{{Path: "/run/paddock/key", Content: []byte("new")}}}))
-	equal(t, "files", fmt.Sprint(list()), "[/key 644 new]")
+	key := d.filesDir + "/key"
+	for _, spoil := range []func() error{
+		func() error { return nil },
+		func() error { return os.WriteFile(key, []byte("spoilt"), 0) },
+		func() error { return os.Remove(key) },
+	} {
+		must(t, spoil())
+		must(t, d.init(&guestv1.InitRequest{SandboxId: "kept", Files: []*guestv1.File{{Path: "/run/paddock/key", Content: []byte("new")}}}))
+		equal(t, "files", fmt.Sprint(list()), "[/key 644 new]")
+	}
 
 	for _, path := range []string{d.home + "/file", "/run/paddock", "/run/paddock/../file", "/run/paddock-etc/hosts", "file"} {
 		wantError(t, d.init(&guestv1.InitRequest{Files: []*guestv1.File{{Path: path}}}), connect.CodeInvalidArgument, "under /run/paddock")

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"syscall"
 
 	"github.com/paddock-sandbox/paddock/api/guestv1"
 )
@@ -15,12 +17,34 @@ import (
 // runFiles is the set of files that the host keeps in the guest's memory.
 type runFiles struct {
 	root    *os.Root // no link that the workload plants can lead out of it to the disk
-	written map[string]bool
+	written map[string]runFile
+	bundle  caBundle
+}
+
+// runFile is a file as it was asked for, and as it was left.
+type runFile struct {
+	*guestv1.File
+	stamp stamp
+}
+
+// A stamp changes whenever its file does. It is zero for one that is missing.
+type stamp struct {
+	device, inode uint64
+	size          int64
+	changed       syscall.Timespec
+}
+
+func stampOf(info fs.FileInfo, err error) stamp {
+	if err != nil {
+		return stamp{}
+	}
+	st := info.Sys().(*syscall.Stat_t)
+	return stamp{st.Dev, st.Ino, st.Size, st.Ctim}
 }
 
 func openRunFiles(dir string) (*runFiles, error) {
 	root, err := os.OpenRoot(dir)
-	return &runFiles{root: root, written: map[string]bool{}}, err
+	return &runFiles{root: root, written: map[string]runFile{}, bundle: caBundle{sources: systemBundles}}, err
 }
 
 func runFileName(f *guestv1.File) (string, bool) {
@@ -40,7 +64,7 @@ func checkRunFiles(files []*guestv1.File) error {
 	return nil
 }
 
-// replace takes files that have passed checkRunFiles.
+// replace takes files that have passed checkRunFiles. It leaves alone those that are right already, as most of a template's are.
 func (r *runFiles) replace(files []*guestv1.File) error {
 	wanted := map[string]*guestv1.File{}
 	for _, f := range files {
@@ -59,10 +83,15 @@ func (r *runFiles) replace(files []*guestv1.File) error {
 		}
 	}
 	for name, f := range wanted {
-		r.written[name] = true
+		old := r.written[name]
+		if old.stamp != (stamp{}) && old.GetMode() == f.GetMode() && bytes.Equal(old.GetContent(), f.GetContent()) && old.stamp == stampOf(r.root.Lstat(name)) {
+			continue
+		}
+		r.written[name] = runFile{}
 		if err := r.write(name, f); err != nil {
 			return err
 		}
+		r.written[name] = runFile{f, stampOf(r.root.Lstat(name))}
 	}
 	return nil
 }

@@ -40,15 +40,16 @@ func (s *Set) stateID(spec Spec) string {
 func (s *Set) Variant(spec Spec) string {
 	sum := sha256.New()
 	fmt.Fprintf(sum, "%+v %+v %s %s", spec.Resources, s.config.Driver.Platform(), s.config.Daemon, warmUp)
-	for _, file := range s.files(spec) {
-		fmt.Fprintf(sum, " %q %d %s", file.GetPath(), len(file.GetContent()), file.GetContent())
+	if spec.Start != "" { // it may read them once and for all
+		for _, file := range s.files() {
+			fmt.Fprintf(sum, " %q %d %s", file.GetPath(), len(file.GetContent()), file.GetContent())
+		}
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)[:16])
 }
 
-// files returns those that a start command may read once and for all.
-func (s *Set) files(spec Spec) []*guestv1.File {
-	if spec.Start == "" || s.config.Files == nil {
+func (s *Set) files() []*guestv1.File {
+	if s.config.Files == nil {
 		return nil
 	}
 	return s.config.Files()
@@ -174,7 +175,7 @@ func (s *Set) boot(ctx context.Context, spec Spec, files driver.Image, dir strin
 		err = errors.Join(err, guest.Stop())
 	}()
 	identity := &guestv1.InitRequest{
-		SandboxId: "template", TemplateId: spec.Name, DefaultUser: spec.User, DefaultWorkdir: spec.Workdir, Envs: spec.Env.Map(), Files: s.files(spec),
+		SandboxId: "template", TemplateId: spec.Name, DefaultUser: spec.User, DefaultWorkdir: spec.Workdir, Envs: spec.Env.Map(), Files: s.files(),
 	}
 	if err := link.Init(ctx, identity); err != nil {
 		return err
