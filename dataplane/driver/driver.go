@@ -99,6 +99,8 @@ type Spec struct {
 	State string
 	// Memory continues from the memory in State. Without it the guest boots.
 	Memory bool
+	// Shared says that many guests start from State, so that it is worth learning what they need of it first.
+	Shared bool
 }
 
 // Image gives the paths of the read-only files that a guest starts from.

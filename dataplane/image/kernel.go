@@ -19,7 +19,7 @@ import (
 )
 
 // guestModules is what Debian's cloud kernel needs, beyond what is built in, to be a guest.
-var guestModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "erofs", "overlay"}
+var guestModules = []string{"virtio_mmio", "virtio_blk", "virtio_net", "virtio_balloon", "erofs", "overlay"}
 
 func kernelDefinition(modules []string) string {
 	return digestOf(suite, strings.Join(modules, " "))

@@ -88,6 +88,7 @@ func (m *Manager) tryCreate(ctx context.Context, project *policy.Project, row ca
 			claim.release()
 			return row, err
 		}
+		src.shared = true
 	}
 	defer src.release()
 	if row.Origin != "" {

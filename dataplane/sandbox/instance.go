@@ -73,6 +73,8 @@ type source struct {
 	// stored is its ID, if it came from the store.
 	stored string
 	memory bool
+	// shared is true of what sandboxes are created from.
+	shared bool
 	names  map[netip.Addr]string
 	// spare, if set, is a guest that has been started from the state already. There is then no dir.
 	spare *spare
@@ -149,7 +151,7 @@ func (m *Manager) start(ctx context.Context, inst *instance, row catalog.Sandbox
 	if err := m.makeRoom(ctx); err != nil {
 		return err
 	}
-	inst.guest, err = m.Driver.Start(ctx, driver.Spec{ID: inst.id, Image: files, Resources: row.Spec.Resources, State: src.dir, Memory: src.memory})
+	inst.guest, err = m.Driver.Start(ctx, driver.Spec{ID: inst.id, Image: files, Resources: row.Spec.Resources, State: src.dir, Memory: src.memory, Shared: src.shared})
 	if err != nil {
 		return err
 	}

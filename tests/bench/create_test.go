@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sync"
@@ -12,9 +13,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/paddock-sandbox/paddock/api/client"
 	"github.com/paddock-sandbox/paddock/api/rest"
+	"github.com/paddock-sandbox/paddock/dataplane/driver/microvm"
 	"github.com/paddock-sandbox/paddock/dataplane/guestlink"
 	"github.com/paddock-sandbox/paddock/dataplane/netns"
 	"github.com/paddock-sandbox/paddock/tests/rig"
@@ -106,6 +109,28 @@ func BenchmarkWarmPool(b *testing.B) {
 		rig.AwaitMetric(b, fmt.Sprint(`paddock_host_warm_pool_creates_total{project="default",result="hit",template="base"} `, rounds+1))
 		atMost(b, k.name+": create to first command from a warm pool, against a bare restore", times[1], times[0], k.warmPool)
 	})
+}
+
+// BenchmarkPrefetch drops the template's memory from the host's page cache before each restore.
+func BenchmarkPrefetch(b *testing.B) {
+	p := rig.Shared(b, options)
+	memory := rig.Must(os.Open(templateDir(b, p) + "/" + microvm.MemoryFile))(b)
+	defer memory.Close()
+	rig.Check(b, memory.Sync())
+	cold := func(start starter) func() time.Duration {
+		return func() time.Duration {
+			rig.Check(b, unix.Fadvise(int(memory.Fd()), 0, 0, unix.FADV_DONTNEED))
+			return start.atOnce(b, 1)()
+		}
+	}
+	prefetching := restorer(b, p, true)
+	run, stop := prefetching()
+	rig.Check(b, run())
+	time.Sleep(3 * time.Second) // for the driver to learn from it
+	stop()
+	times := medians(9, cold(bareRestore(b, p)), cold(prefetching))
+	rig.Must(io.Copy(io.Discard, memory))(b) // for the next benchmark
+	atMost(b, "a restore from a template that is not in memory, with prefetch against without", times[1], times[0], 1)
 }
 
 func BenchmarkBurst(b *testing.B) {

@@ -45,7 +45,7 @@ func bareRunsc(b *testing.B, p *rig.Plane) starter {
 		guests = dir
 		return drivertest.GVisor(tb, dir, daemon)
 	})
-	state := rig.Must(filepath.Glob(p.Path("host/cache/snapshots/template-*")))(b)[0]
+	state := templateDir(b, p)
 	idle := model.Start(b, driver.Spec{Resources: size, State: state, Memory: true})
 	config := string(rig.Must(os.ReadFile(filepath.Join(guests, idle.ID, "config.json")))(b))
 	return func() (func() error, func()) {
@@ -93,7 +93,7 @@ func BenchmarkGVisorFirstCommand(b *testing.B) {
 			s.Sh(b, firstCommand)
 		})
 	})
-	atMost(b, "gVisor: create to first command, against a bare runsc restore", times[1], times[0], 1.5)
+	atMost(b, "gVisor: create to first command, against a bare runsc restore", times[1], times[0], 1.15)
 }
 
 // timeClient runs a Python program, and prints how long it took once the SDK was loaded.

@@ -35,17 +35,23 @@ var (
 )
 
 // bareRestore is the driver alone: it restores the plane's own template, and runs the command straight on the guest's link.
-func bareRestore(b *testing.B, p *rig.Plane) starter {
+func bareRestore(b *testing.B, p *rig.Plane) starter { return restorer(b, p, false) }
+
+func templateDir(b *testing.B, p *rig.Plane) string {
+	return rig.Must(filepath.Glob(p.Path("host/cache/snapshots/template-*")))(b)[0]
+}
+
+func restorer(b *testing.B, p *rig.Plane, prefetch bool) starter {
 	name := rig.Must(client.Result[rest.Plane](p.API.GetPlane(b.Context())))(b).Driver
 	bare := drivertest.NewRig(b, func(tb testing.TB, dir, daemon string) driver.Driver {
 		return rig.Must(drivers.Open(tb.Context(), name, drivers.Config{Dir: dir, Daemon: daemon, FirecrackerDir: os.Getenv("FIRECRACKER_DIR")}))(tb)
 	})
-	state := rig.Must(filepath.Glob(p.Path("host/cache/snapshots/template-*")))(b)[0]
+	state := templateDir(b, p)
 	return func() (func() error, func()) {
 		var guest driver.Guest
 		var link *guestlink.Link
 		run := func() (err error) {
-			if guest, err = bare.Driver.Start(b.Context(), driver.Spec{ID: drivertest.NewID(), Image: bare.Image, Resources: size, State: state, Memory: true}); err != nil {
+			if guest, err = bare.Driver.Start(b.Context(), driver.Spec{ID: drivertest.NewID(), Image: bare.Image, Resources: size, State: state, Memory: true, Shared: prefetch}); err != nil {
 				return err
 			}
 			link = guestlink.New(guest)
@@ -89,7 +95,7 @@ func BenchmarkFirstCommand(b *testing.B) {
 			s.Sh(b, firstCommand)
 		})
 	})
-	atMost(b, "create to first command, against a bare restore", times[1], times[0], 1.5)
+	atMost(b, "create to first command, against a bare restore", times[1], times[0], 1.15)
 	atMost(b, "resume to first command, against a bare restore", times[2], times[0], 1.5)
 }
 

@@ -41,6 +41,7 @@ func Suite(t *testing.T, open Opener) {
 	t.Run("ClonesAreSeparate", s.clonesAreSeparate)
 	t.Run("SavedAgainAndAgain", s.savedAgainAndAgain)
 	t.Run("CopiedWhileBusy", s.copiedWhileBusy)
+	t.Run("FreedMemoryReturns", s.freedMemoryReturns)
 	t.Run("DiskOnly", s.diskOnly)
 	t.Run("Adopt", s.adopt)
 	t.Run("Crash", s.crash)

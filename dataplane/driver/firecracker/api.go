@@ -13,6 +13,7 @@ import (
 	"github.com/firecracker-microvm/firecracker-go-sdk/client"
 	"github.com/firecracker-microvm/firecracker-go-sdk/client/models"
 	ops "github.com/firecracker-microvm/firecracker-go-sdk/client/operations"
+	"github.com/go-openapi/runtime"
 	openapi "github.com/go-openapi/runtime/client"
 	"github.com/go-openapi/strfmt"
 
@@ -28,7 +29,10 @@ const (
 
 // api is the SDK's generated client. The SDK's wrapper of it gives up on a call
 // after half a second, reads replies of any size, and cannot reach a socket with a long path.
-type api struct{ *ops.Client }
+type api struct {
+	*ops.Client
+	transport *openapi.Runtime
+}
 
 // withAPI lets use call a guest's VMM, with the context that it is given.
 func withAPI(ctx context.Context, m *microvm.Machine, use func(context.Context, api) error) error {
@@ -52,12 +56,12 @@ func converse(ctx context.Context, dial func(context.Context) (net.Conn, error),
 		},
 	}
 	defer transport.CloseIdleConnections()
-	runtime := openapi.NewWithClient(client.DefaultHost, client.DefaultBasePath, client.DefaultSchemes, &http.Client{
+	calls := openapi.NewWithClient(client.DefaultHost, client.DefaultBasePath, client.DefaultSchemes, &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return errors.New("the VMM sent a redirect") },
 	})
-	runtime.Debug = false // else a DEBUG variable in the environment prints every call
-	return use(ctx, api{ops.New(runtime, strfmt.Default)})
+	calls.Debug = false // else a DEBUG variable in the environment prints every call
+	return use(ctx, api{ops.New(calls, strfmt.Default), calls})
 }
 
 var errLongReply = fmt.Errorf("the VMM's reply is over %d bytes", maxReplies)
@@ -77,5 +81,16 @@ func (c *boundedConn) Read(p []byte) (int, error) {
 // setState pauses or resumes the guest. Either is idempotent.
 func (a api) setState(ctx context.Context, state string) error {
 	_, err := a.PatchVM(ops.NewPatchVMParamsWithContext(ctx).WithBody(&models.VM{State: &state}))
+	return err
+}
+
+// addBalloon adds a device through which the guest reports its free pages, and which is never inflated. The SDK's model lacks that field.
+func (a api) addBalloon(ctx context.Context) error {
+	_, err := a.transport.Submit(&runtime.ClientOperation{
+		ID: "putBalloon", Method: http.MethodPut, PathPattern: "/balloon", Reader: &ops.PutBalloonReader{}, Context: ctx,
+		Params: runtime.ClientRequestWriterFunc(func(request runtime.ClientRequest, _ strfmt.Registry) error {
+			return request.SetBodyParam(map[string]any{"amount_mib": 0, "deflate_on_oom": false, "free_page_reporting": true})
+		}),
+	})
 	return err
 }

@@ -104,6 +104,9 @@ func coldBoot(ctx context.Context, a api, boot microvm.Boot) error {
 	if err != nil {
 		return fmt.Errorf("adding its network device: %w", err)
 	}
+	if err := a.addBalloon(ctx); err != nil {
+		return fmt.Errorf("adding its balloon: %w", err)
+	}
 	_, err = a.CreateSyncAction(ops.NewCreateSyncActionParamsWithContext(ctx).WithInfo(
 		&models.InstanceActionInfo{ActionType: new(models.InstanceActionInfoActionTypeInstanceStart)}))
 	if err != nil {

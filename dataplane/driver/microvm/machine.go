@@ -32,7 +32,8 @@ type Machine struct {
 
 // Exec starts the VMM in the guest's directory, namespace and cgroup, with the
 // console as its output. The process must be the VMM or turn into it: the guest has ended when it has.
-func (m *Machine) Exec(cmd *exec.Cmd) error {
+// Each of prepare runs first, on the thread that starts it, which is then discarded.
+func (m *Machine) Exec(cmd *exec.Cmd, prepare ...func() error) error {
 	out, err := m.console.Writer()
 	if err != nil {
 		return err
@@ -40,7 +41,15 @@ func (m *Machine) Exec(cmd *exec.Cmd) error {
 	defer out.Close()
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = m.Dir, []string{}, out, out
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // signals meant for the daemon must not reach it
-	if err := m.net.Do(func() error { return m.Group.Start(cmd) }); err != nil {
+	err = m.net.Do(func() error {
+		for _, step := range prepare {
+			if err := step(); err != nil {
+				return err
+			}
+		}
+		return m.Group.Start(cmd)
+	})
+	if err != nil {
 		return err
 	}
 	process, err := cgroup.OpenProcess(cmd.Process.Pid) // an unreaped child's ID cannot be reused

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/paddock-sandbox/paddock/dataplane/driver"
 	"github.com/paddock-sandbox/paddock/dataplane/driver/cgroup"
@@ -70,6 +71,7 @@ type Driver struct {
 	*guestdir.Home
 	vmm    VMM
 	daemon string
+	hot    hotPages
 }
 
 // New returns a driver that keeps its guests in dir and boots them into the paddock-guest binary at daemon.
@@ -113,12 +115,17 @@ func (d *Driver) start(ctx context.Context, spec driver.Spec, moreDisks []string
 	if err := m.Make(); err != nil {
 		return nil, err
 	}
+	learn := func(*Machine) {}
+	if spec.Memory && spec.Shared {
+		learn = d.hot.prefetch(filepath.Join(spec.State, MemoryFile))
+	}
 	if err := d.launch(ctx, m, spec, moreDisks); err != nil {
 		if m.endedSoon() {
 			err = fmt.Errorf("%w: %w", err, m.Exit())
 		}
 		return nil, errors.Join(fmt.Errorf("starting a guest: %w", err), m.Stop())
 	}
+	learn(m)
 	return m, nil
 }
 

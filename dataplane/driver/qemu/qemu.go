@@ -32,9 +32,6 @@ const (
 
 // VMM implements microvm.VMM.
 type VMM struct {
-	// CPU is the model that guests see.
-	CPU string
-
 	path    string
 	version string
 	tscKHz  int
@@ -52,7 +49,7 @@ func New(ctx context.Context) (*VMM, error) {
 		return nil, errors.Join(fmt.Errorf("%s --version printed %q", path, out), err)
 	}
 	tscKHz, err := hostTSC()
-	return &VMM{CPU: cpuModel, path: path, version: string(version[1]), tscKHz: tscKHz}, err
+	return &VMM{path: path, version: string(version[1]), tscKHz: tscKHz}, err
 }
 
 // hostTSC returns the rate of the time-stamp counter, which an emulated guest shares. On x86 it is half the BogoMIPS.
@@ -68,7 +65,7 @@ func hostTSC() (int, error) {
 
 // Platform implements microvm.VMM.
 func (v *VMM) Platform() driver.Platform {
-	return driver.Platform{Driver: "qemu", VMM: v.version, CPU: fmt.Sprintf("%s at %.1f GHz", v.CPU, float64(v.tscKHz)/1e6), HostKernel: "any"}
+	return driver.Platform{Driver: "qemu", VMM: v.version, CPU: fmt.Sprintf("%s at %.1f GHz", cpuModel, float64(v.tscKHz)/1e6), HostKernel: "any"}
 }
 
 // OverheadMB implements microvm.VMM.
@@ -92,7 +89,7 @@ func (v *VMM) Launch(ctx context.Context, m *microvm.Machine, boot microvm.Boot)
 		defer devices.Close()
 		cmd.ExtraFiles = []*os.File{devices}
 	}
-	if err := m.Exec(cmd); err != nil {
+	if err := m.Exec(cmd, forbidHoles); err != nil {
 		return err
 	}
 	return withMonitor(ctx, m, func(q *monitor) error {
@@ -106,7 +103,7 @@ func (v *VMM) Launch(ctx context.Context, m *microvm.Machine, boot microvm.Boot)
 func (v *VMM) arguments(boot microvm.Boot) []string {
 	res := boot.Resources
 	args := []string{
-		"-M", "microvm,pcie=off,rtc=on,memory-backend=" + ramBlock, "-cpu", v.CPU,
+		"-M", "microvm,pcie=off,rtc=on,memory-backend=" + ramBlock, "-cpu", cpuModel,
 		"-accel", fmt.Sprintf("tcg,tb-size=%d", translationCacheMB(res.MemoryMB)),
 		"-smp", strconv.Itoa(res.CPUs), "-m", strconv.Itoa(res.MemoryMB), "-kernel", boot.Kernel,
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S",
@@ -126,6 +123,8 @@ func (v *VMM) arguments(boot microvm.Boot) []string {
 		}
 		args = append(args, "-drive", drive, "-device", fmt.Sprintf("virtio-blk-device,drive=disk%d", i))
 	}
+	// It comes last, so that the other devices have the places that they have in a state saved without it.
+	args = append(args, "-device", "virtio-balloon-device,free-page-reporting=on")
 	if boot.Memory != "" {
 		return append(args, "-incoming", "fd:3",
 			"-object", fmt.Sprintf("memory-backend-file,id=%s,size=%dM,share=off,mem-path=%s", ramBlock, res.MemoryMB, escape(boot.Memory)))
