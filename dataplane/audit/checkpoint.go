@@ -18,6 +18,8 @@ const (
 	origin       = originPrefix + "1/"
 )
 
+var errNewer = errors.New("newer than this release")
+
 // checkpoint states what a host's log held at some time. Its segment is the records since the one before.
 type checkpoint struct {
 	host string
@@ -67,7 +69,7 @@ func parseCheckpoint(data []byte, host string) (c checkpoint, cert *x509.Certifi
 	}
 	lines := strings.SplitN(string(data), "\n", 5)
 	if version, _ := strconv.Atoi(strings.TrimSuffix(strings.TrimPrefix(lines[0], originPrefix), "/"+host)); version > 1 {
-		return c, nil, fmt.Errorf("its format, %.40q, is newer than this release", lines[0])
+		return c, nil, fmt.Errorf("its format, %.40q, is %w", lines[0], errNewer)
 	} else if len(lines) < 5 || !strings.HasPrefix(lines[0], origin) || json.Unmarshal([]byte(lines[3]), &c) != nil {
 		return c, nil, errors.New("it is cut short or garbled")
 	}

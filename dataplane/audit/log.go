@@ -63,6 +63,8 @@ type Log struct {
 	shipping, wake chan struct{}
 	// unsaved is a shipped checkpoint that the disk would not take. It belongs to the holder of the shipping token.
 	unsaved []byte
+	// spoilt is the latest number that the log passed over, since the bucket has garbage in its place. It is that holder's too.
+	spoilt int64
 
 	mu       sync.Mutex
 	segments []*segment // those on the disk, oldest first

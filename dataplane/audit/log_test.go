@@ -157,6 +157,43 @@ func TestLostOrRestoredDirectory(t *testing.T) {
 	}
 }
 
+func TestGarbageAtTheNextKey(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		p := newPlane(t)
+		l := p.start("a")
+		p.ship(l, "one")
+		p.record(l, "two")
+		for _, name := range []string{"a/000000000002.tar.gz", "a/000000000003.tar.gz"} {
+			check(t, p.bucket.Create(t.Context(), name, []byte("garbage")))
+		}
+		if restart {
+			l = p.start("a")
+		}
+		p.ship(l)
+		if status := l.Status(); status.Unshipped != 0 {
+			t.Errorf("got %+v, want all shipped", status)
+		}
+		since, later := p.now(), t.TempDir()
+		p.ship(l, "three")
+		_, err := Verify(p.export(l), p.roots)
+		wantProblem(t, err, Edited, "a/000000000002.damaged")
+		check(t, l.ExportTo(t.Context(), later, since))
+		must(Verify(later, p.roots))(t)
+		wantNotes(t, notes(t, Exported(later)), "three")
+	}
+}
+
+func TestANewerReleasesBundleIsNotPassedOver(t *testing.T) {
+	p := newPlane(t)
+	l := p.start("a")
+	p.ship(l, "one")
+	packed := must(pack([]file{{"a/000000000002.checkpoint", []byte(originPrefix + "2/a\n")}}, p.now()))(t)
+	check(t, p.bucket.Create(t.Context(), "a/000000000002.tar.gz", packed))
+	if err := l.Flush(t.Context()); !errors.Is(err, errNewer) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestTwoHostsWithOneName(t *testing.T) {
 	p := newPlane(t)
 	l := p.start("a")

@@ -96,6 +96,9 @@ func (s shelf) checkpoint(ctx context.Context, b bundle) (checkpoint, error) {
 func (s shelf) bisect(ctx context.Context, bundles []bundle, early func(checkpoint) bool) (n int, failure error) {
 	n = sort.Search(len(bundles), func(i int) bool {
 		c, err := s.checkpoint(ctx, bundles[i])
+		for ; errors.Is(err, errDamaged) && i+1 < len(bundles); i++ { // damage is early if what follows it is
+			c, err = s.checkpoint(ctx, bundles[i+1])
+		}
 		if err != nil && !errors.Is(err, errDamaged) { // whoever reads on will meet the damage
 			failure = err
 		}

@@ -109,7 +109,7 @@ func (l *Log) nextToShip() *segment {
 	return l.segments[at]
 }
 
-// ship adds the next checkpoint to the bucket, or finds it there already.
+// ship adds the next checkpoint to the bucket, or takes account of what has its place there already.
 func (l *Log) ship(ctx context.Context, s *segment) error {
 	ctx, cancel := context.WithTimeout(ctx, shipTimeout)
 	defer cancel()
@@ -137,10 +137,13 @@ func (l *Log) ship(ctx context.Context, s *segment) error {
 	return nil
 }
 
+// lastNumber is the number after which the log goes on in the bucket.
+func (l *Log) lastNumber() int64 { return max(l.shipped.Number, l.spoilt) }
+
 func (l *Log) checkpointOf(s *segment) checkpoint {
 	last := l.shipped
 	grown := last.tree().with(s.leaves)
-	c := checkpoint{host: l.cfg.Host, size: grown.size, Edge: grown.edge, Number: last.Number + 1, Time: s.until, Newest: last.Newest, SteppedBack: last.SteppedBack}
+	c := checkpoint{host: l.cfg.Host, size: grown.size, Edge: grown.edge, Number: l.lastNumber() + 1, Time: s.until, Newest: last.Newest, SteppedBack: last.SteppedBack}
 	if c.Time.After(c.Newest) {
 		c.Newest = c.Time
 	}
@@ -176,24 +179,29 @@ func (l *Log) filesOf(s *segment, number int64) (files []file, _ error) {
 }
 
 // adoptNext takes the bucket's next checkpoint as shipped, if it agrees with the host's records.
+// Garbage in its place cannot be removed, so its number is passed over: records still leave the host, and a verifier names the garbage.
 func (l *Log) adoptNext(ctx context.Context) error {
-	next, err := l.shelf().list(ctx, l.shipped.Number, 1)
+	next, err := l.shelf().list(ctx, l.lastNumber(), 1)
 	if err != nil {
 		return err
 	} else if len(next) == 0 {
-		return fmt.Errorf("checkpoint %d: %w", l.shipped.Number+1, fs.ErrNotExist)
+		return fmt.Errorf("checkpoint %d: %w", l.lastNumber()+1, fs.ErrNotExist)
 	} else if err := l.shelf().fetch(ctx, &next[0]); err != nil {
 		return err
 	}
 	c, err := next[0].checkpoint()
-	if err != nil {
+	if errors.Is(err, errDamaged) && !errors.Is(err, errNewer) && next[0].number == l.lastNumber()+1 {
+		l.cfg.Logger.Error("the audit log passes over an object in its bucket that is none of its bundles", "error", err)
+		l.spoilt = next[0].number
+		return nil
+	} else if err != nil {
 		return err
 	}
 	s := l.nextToShip()
 	if s == nil || c.size == l.shipped.size {
 		s = &segment{}
 	}
-	if c.Number != l.shipped.Number+1 || c.tree().root() != l.shipped.tree().with(s.leaves).root() {
+	if c.Number != l.lastNumber()+1 || c.tree().root() != l.shipped.tree().with(s.leaves).root() {
 		return errForked
 	}
 	signed, err := next[0].read(checkpointExt)
