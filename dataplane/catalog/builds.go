@@ -17,7 +17,7 @@ const (
 	maxTemplates, maxBuilding = 1000, 20
 	// buildsKept is how many of a template's latest builds keep their rows with no tag to lead to them.
 	buildsKept = 50
-	// builderSilence is how long a host may be silent before its builds count as cut.
+	// builderSilence is how long a host may be silent before its builds count as cut. An outage of the catalog is no part of that.
 	builderSilence = time.Minute
 )
 
@@ -193,7 +193,7 @@ func (c *Catalog) AbandonedBuilds(ctx context.Context, waitingSince time.Time) (
 	var where conditions
 	where.add(`status = 'waiting' AND created_at < ? OR status = 'building' AND (worker NOT IN (SELECT worker FROM hosts)`, micros(waitingSince))
 	for _, host := range hosts {
-		if host.Silent > builderSilence && host.Worker != c.worker {
+		if c.witnessedSilence(host) > builderSilence && host.Worker != c.worker {
 			where.add(`OR worker = ?`, host.Worker)
 		}
 	}

@@ -3,6 +3,7 @@ package catalog
 import (
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,7 @@ func TestBuildsInPostgreSQL(t *testing.T) {
 func buildSuite(t *testing.T, at place) {
 	for name, test := range map[string]func(*testing.T, string){
 		"Tags": buildTags, "Logs": buildLogs, "Cache": buildCache, "WarmStates": warmStates, "Abandoned": abandonedBuilds, "Bursts": buildBursts,
+		"Listing": listingBuilds,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, at(t)) })
 	}
@@ -166,6 +168,26 @@ func warmStates(t *testing.T, location string) {
 	wantNeeded(t, c)
 }
 
+func listingBuilds(t *testing.T, location string) {
+	c, ctx := joined(t, location, "a"), t.Context()
+	check(t, c.FinishBuild(ctx, started(t, c, "disk", 1, "v2", "v1"), nil))
+	requested(t, c, "app")
+	for i := range templatesAtOnce {
+		requested(t, c, fmt.Sprint("other", i))
+	}
+	templates := must(c.Templates(ctx, "p", Page{}))(t)
+	var visited []Template
+	check(t, c.EachWithBuilds(ctx, templates, func(each Template, builds []Build, tags []Tag) {
+		visited = append(visited, each)
+		if !reflect.DeepEqual(builds, must(c.Builds(ctx, each.ID))(t)) || !slices.Equal(tags, must(c.Tags(ctx, each.ID))(t)) || (len(tags) == 2) != (each.Name == "app") {
+			t.Errorf("%s has the builds %+v and the tags %+v", each.Name, builds, tags)
+		}
+	}))
+	if !slices.Equal(visited, templates) {
+		t.Errorf("visited %+v, want %+v", visited, templates)
+	}
+}
+
 func abandonedBuilds(t *testing.T, location string) {
 	a, b, ctx := joined(t, location, "a"), joined(t, location, "b"), t.Context()
 	waiting, ofA, ofB := requested(t, a, "app"), started(t, a, "", 0), started(t, b, "", 0)
@@ -181,8 +203,19 @@ func abandonedBuilds(t *testing.T, location string) {
 	}
 	want(waiting.CreatedAt)
 	want(Now(), waiting.ID)
-	silence(t, a) // a host does not take itself for lost
-	want(waiting.CreatedAt, ofB.ID)
+	silence(t, a)
+	want(waiting.CreatedAt) // for all that a new process knows, the catalog was down
+	longAgo := time.Now().Add(-2 * builderSilence)
+	a.deafUntil.Store(&longAgo)
+	want(waiting.CreatedAt, ofB.ID) // a host does not take itself for lost
+	if a.Shared() {
+		must(a.exec(ctx, `ALTER TABLE hosts RENAME TO away`))(t)
+		_, err := a.Beat(ctx, Report{})
+		wantText(t, err, "hosts")
+		must(b.exec(ctx, `ALTER TABLE away RENAME TO hosts`))(t)
+		must(a.Beat(ctx, Report{}))(t)
+		want(waiting.CreatedAt) // b has had no time to be heard since the outage
+	}
 	must(a.RemoveHost(ctx, "b"))(t)
 	a = joined(t, location, "a") // as after a restart
 	want(waiting.CreatedAt, ofA.ID, ofB.ID)

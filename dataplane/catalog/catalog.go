@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync/atomic"
 	"time"
 
 	"github.com/pressly/goose/v3"
@@ -44,6 +45,8 @@ type Catalog struct {
 	moved bool
 	// host and worker are set by Join.
 	host, worker string
+	// deafUntil is when this process joined, or last failed to beat. Before then, it cannot tell a silent host from a catalog that was down.
+	deafUntil atomic.Pointer[time.Time]
 }
 
 // Open opens or creates a catalog, and migrates it. The location is a postgres:// URL, or the path of an SQLite file.

@@ -61,6 +61,7 @@ type Report struct {
 // Join makes this process the one that speaks for a host. It waits out any write of the one before, which can then write no more.
 func (c *Catalog) Join(ctx context.Context, id string, report Report) (err error) {
 	c.host, c.worker = id, NewID("")
+	c.deafUntil.Store(new(time.Now()))
 	_, err = c.exec(ctx, `INSERT INTO hosts (id, worker, draining, report, seen_at) VALUES ($1, $2, FALSE, $3, `+c.clock()+`) ON CONFLICT DO NOTHING`, id, c.worker, asJSON{report})
 	if err != nil {
 		return err
@@ -121,8 +122,19 @@ func (c *Catalog) Beat(ctx context.Context, report Report) (hosts []Host, err er
 			return err
 		}, c.selectHosts()+` ORDER BY id`, nil)
 	}
+	if err != nil {
+		c.deafUntil.Store(new(time.Now()))
+	}
 	c.down.Store(err != nil && ctx.Err() == nil)
 	return hosts, cmp.Or(err, joined)
+}
+
+// witnessedSilence is the part of a host's silence through which this process has had the catalog.
+func (c *Catalog) witnessedSilence(h Host) time.Duration {
+	if since := c.deafUntil.Load(); since != nil {
+		return min(h.Silent, time.Since(*since))
+	}
+	return 0
 }
 
 // SetDraining tells a host to move its sandboxes away, or to take them again.

@@ -1,14 +1,20 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/paddock-sandbox/paddock/dataplane/refusal"
 )
 
-// maxTags bounds a template's tags, and so the builds that it keeps.
-const maxTags = 100
+const (
+	// maxTags bounds a template's tags, and so the builds that it keeps.
+	maxTags = 100
+	// templatesAtOnce bounds the templates whose builds a list holds in memory.
+	templatesAtOnce = 50
+)
 
 // Template is a name under which a project builds.
 type Template struct {
@@ -20,9 +26,18 @@ type Template struct {
 type Tag struct {
 	Name, BuildID string
 	CreatedAt     time.Time
+	templateID    string
 }
 
-const selectTemplates = `SELECT id, project, name, created_at, updated_at FROM templates`
+const (
+	selectTemplates = `SELECT id, project, name, created_at, updated_at FROM templates`
+	selectTags      = `SELECT tag, build_id, created_at, template_id FROM template_tags`
+)
+
+func scanTag(row scanner) (t Tag, err error) {
+	err = row.Scan(&t.Name, &t.BuildID, asTime{&t.CreatedAt}, &t.templateID)
+	return t, err
+}
 
 func scanTemplate(row scanner) (t Template, err error) {
 	err = row.Scan(&t.ID, &t.Project, &t.Name, asTime{&t.CreatedAt}, asTime{&t.UpdatedAt})
@@ -44,10 +59,34 @@ func (c *Catalog) Templates(ctx context.Context, project string, page Page) ([]T
 
 // Tags lists a template's tags.
 func (c *Catalog) Tags(ctx context.Context, templateID string) ([]Tag, error) {
-	return all(ctx, c, func(row scanner) (t Tag, err error) {
-		err = row.Scan(&t.Name, &t.BuildID, asTime{&t.CreatedAt})
-		return t, err
-	}, `SELECT tag, build_id, created_at FROM template_tags WHERE template_id = $1 ORDER BY tag`, templateID)
+	return all(ctx, c, scanTag, selectTags+` WHERE template_id = $1 ORDER BY tag`, templateID)
+}
+
+// EachWithBuilds visits templates in order, each with its builds, newest first, and its tags.
+func (c *Catalog) EachWithBuilds(ctx context.Context, templates []Template, visit func(Template, []Build, []Tag)) error {
+	for batch := range slices.Chunk(templates, templatesAtOnce) {
+		var ids []any
+		for _, t := range batch {
+			ids = append(ids, t.ID)
+		}
+		among := ` WHERE template_id IN ` + placeholders(1, len(ids))
+		builds, buildsErr := all(ctx, c, scanBuild, selectBuilds+among+` ORDER BY created_at DESC, id`, ids...)
+		tags, tagsErr := all(ctx, c, scanTag, selectTags+among+` ORDER BY tag`, ids...)
+		if err := cmp.Or(buildsErr, tagsErr); err != nil {
+			return err
+		}
+		buildsOf, tagsOf := map[string][]Build{}, map[string][]Tag{}
+		for _, b := range builds {
+			buildsOf[b.TemplateID] = append(buildsOf[b.TemplateID], b)
+		}
+		for _, tag := range tags {
+			tagsOf[tag.templateID] = append(tagsOf[tag.templateID], tag)
+		}
+		for _, t := range batch {
+			visit(t, buildsOf[t.ID], tagsOf[t.ID])
+		}
+	}
+	return nil
 }
 
 // lockTemplate comes first in every change to a template's tags and builds, so that those take turns.

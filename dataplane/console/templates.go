@@ -21,23 +21,16 @@ func (c *Console) listTemplates(r *call) error {
 	if err != nil {
 		return err
 	}
-	list := make([]templateInfo, len(templates))
-	for i, t := range templates {
-		builds, err := c.catalog.Builds(r.Context(), t.ID)
-		if err != nil {
-			return err
-		}
-		tags, err := c.catalog.Tags(r.Context(), t.ID)
-		if err != nil {
-			return err
-		}
-		list[i] = templateInfo{TemplateID: t.ID, Name: t.Name, Tags: []string{}, Builds: len(builds), UpdatedAt: t.UpdatedAt}
+	list := make([]templateInfo, 0, len(templates))
+	err = c.catalog.EachWithBuilds(r.Context(), templates, func(t catalog.Template, builds []catalog.Build, tags []catalog.Tag) {
+		info := templateInfo{TemplateID: t.ID, Name: t.Name, Tags: []string{}, Builds: len(builds), UpdatedAt: t.UpdatedAt}
 		if len(builds) > 0 {
-			list[i].LatestBuild = builds[0].Status
+			info.LatestBuild = builds[0].Status
 		}
 		for _, tag := range tags {
-			list[i].Tags = append(list[i].Tags, tag.Name)
+			info.Tags = append(info.Tags, tag.Name)
 		}
-	}
-	return r.reply(list, nil)
+		list = append(list, info)
+	})
+	return r.reply(list, err)
 }

@@ -52,9 +52,7 @@ func (r router) HandleFunc(pattern string, handler func(http.ResponseWriter, *ht
 }
 
 // describeTemplate returns a template with its builds.
-func (s *Server) describeTemplate(ctx context.Context, t catalog.Template) (rest.Template, error) {
-	builds, buildsErr := s.catalog.Builds(ctx, t.ID)
-	tags, tagsErr := s.catalog.Tags(ctx, t.ID)
+func describeTemplate(t catalog.Template, builds []catalog.Build, tags []catalog.Tag) rest.Template {
 	described := rest.Template{
 		TemplateID: t.ID, Names: []string{t.Name}, Aliases: []string{t.Name}, Tags: each(tags, func(tag catalog.Tag) string { return tag.Name }),
 		BuildCount: len(builds), EnvdVersion: guestv1.EnvdVersion, CreatedAt: t.CreatedAt, UpdatedAt: t.UpdatedAt,
@@ -70,7 +68,7 @@ func (s *Server) describeTemplate(ctx context.Context, t catalog.Template) (rest
 		b := slices.MaxFunc(described.Builds, func(a, b rest.TemplateBuild) int { return rank(a) - rank(b) })
 		described.BuildID, described.BuildStatus, described.CPUCount, described.MemoryMB, described.DiskSizeMB = b.BuildID, b.Status, b.CPUCount, b.MemoryMB, b.DiskSizeMB
 	}
-	return described, errors.Join(buildsErr, tagsErr)
+	return described
 }
 
 // listTemplates describes a page of the project's templates, without their builds.
@@ -82,15 +80,14 @@ func (s *Server) listTemplates(r *http.Request, page catalog.Page) ([]rest.Templ
 	return s.summarise(r.Context(), rows)
 }
 
-func (s *Server) summarise(ctx context.Context, rows []catalog.Template) (list []rest.Template, err error) {
-	list = make([]rest.Template, len(rows))
-	for i, t := range rows {
-		if list[i], err = s.describeTemplate(ctx, t); err != nil {
-			return nil, err
-		}
-		list[i].Builds = nil
-	}
-	return list, nil
+func (s *Server) summarise(ctx context.Context, rows []catalog.Template) ([]rest.Template, error) {
+	list := make([]rest.Template, 0, len(rows))
+	err := s.catalog.EachWithBuilds(ctx, rows, func(t catalog.Template, builds []catalog.Build, tags []catalog.Tag) {
+		described := describeTemplate(t, builds, tags)
+		described.Builds = nil
+		list = append(list, described)
+	})
+	return list, err
 }
 
 // ListTemplates implements the API.
@@ -151,7 +148,9 @@ func (s *Server) GetTemplate(w http.ResponseWriter, r *http.Request, id string) 
 	var described rest.Template
 	t, err := s.Builder.Template(r.Context(), project(r), id)
 	if err == nil {
-		described, err = s.describeTemplate(r.Context(), t)
+		err = s.catalog.EachWithBuilds(r.Context(), []catalog.Template{t}, func(t catalog.Template, builds []catalog.Build, tags []catalog.Tag) {
+			described = describeTemplate(t, builds, tags)
+		})
 	}
 	s.respond(w, r, http.StatusOK, described, err)
 }
