@@ -15,6 +15,9 @@ const (
 
 	// FilesDir is the in-memory directory that holds the files of an InitRequest.
 	FilesDir = "/run/paddock"
+
+	// DefaultPath is the PATH of a command whose template and caller set none.
+	DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
 
 // When an InitRequest has ExtraCAsFile, the guest also makes CABundleFile: its

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/paddock-sandbox/paddock/api/guestv1"
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
 	"github.com/paddock-sandbox/paddock/dataplane/sandbox/mask"
 )
@@ -16,7 +17,7 @@ import (
 func TestExpand(t *testing.T) {
 	s := settings{User: "user", Env: map[string]string{"A": "one two", "RAW": `$A\n`, "HOME2": ""}}
 	for text, want := range map[string]string{
-		"/opt/bin:$PATH":             "/opt/bin:" + guestPath,
+		"/opt/bin:$PATH":             "/opt/bin:" + guestv1.DefaultPath,
 		"$HOME/${A}s":                "/home/user/one twos",
 		"[$UNSET] ${UNSET:-d} $RAW":  `[] d $A\n`,
 		"${A:+set}${HOME2:+unset}":   "set",

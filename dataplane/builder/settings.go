@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/paddock-sandbox/paddock/api/guestv1"
 	"github.com/paddock-sandbox/paddock/dataplane/template"
 )
 
@@ -17,8 +18,6 @@ const (
 	maxEnv = 64 << 10
 	// maxPath is Linux's own limit.
 	maxPath = 4095
-	// guestPath is what a guest's commands get if the template sets no PATH.
-	guestPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 )
 
 var (
@@ -67,7 +66,7 @@ func (s settings) variable(name string) string {
 	if value, ok := s.Env[name]; ok {
 		return value
 	}
-	return map[string]string{"PATH": guestPath, "HOME": homes[s.User]}[name]
+	return map[string]string{"PATH": guestv1.DefaultPath, "HOME": homes[s.User]}[name]
 }
 
 func (s settings) user(text string) (string, error) {

@@ -23,6 +23,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/paddock-sandbox/paddock/dataplane/audit"
+	"github.com/paddock-sandbox/paddock/dataplane/outbound"
 	"github.com/paddock-sandbox/paddock/dataplane/secrets"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
@@ -140,15 +141,7 @@ func (g *Gateway) trustedRoots(p *policy.Policy) *x509.CertPool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.rootsOf != p {
-		roots, err := x509.SystemCertPool()
-		if err != nil {
-			g.cfg.Logger.Warn("reading the host's root certificates", "error", err)
-			roots = x509.NewCertPool()
-		}
-		for _, ca := range p.Network.ExtraCAs {
-			roots.AppendCertsFromPEM([]byte(ca))
-		}
-		g.rootsOf, g.roots = p, roots
+		g.rootsOf, g.roots = p, outbound.TrustedRoots(p.Network)
 	}
 	return g.roots
 }

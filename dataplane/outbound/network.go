@@ -48,17 +48,23 @@ func New(network policy.Network, secret func(context.Context, string) (string, e
 
 // Set applies to new connections.
 func (n *Network) Set(network policy.Network) {
-	s := &settings{Network: network}
-	if len(network.ExtraCAs) > 0 {
-		if s.roots, _ = x509.SystemCertPool(); s.roots == nil {
-			s.roots = x509.NewCertPool()
-		}
-		s.roots.AppendCertsFromPEM([]byte(strings.Join(network.ExtraCAs, "\n")))
-	}
-	n.settings.Store(s)
+	n.settings.Store(&settings{Network: network, roots: TrustedRoots(network)})
 }
 
-// Roots returns the system's roots and the policy's extra CAs.
+// TrustedRoots returns the system's roots and the policy's extra CAs. As in a tls.Config, nil stands for the system's alone.
+func TrustedRoots(network policy.Network) *x509.CertPool {
+	if len(network.ExtraCAs) == 0 {
+		return nil
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil { // a handshake that needed one of them says so
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM([]byte(strings.Join(network.ExtraCAs, "\n")))
+	return roots
+}
+
+// Roots returns the TrustedRoots of the present settings.
 func (n *Network) Roots() *x509.CertPool { return n.settings.Load().roots }
 
 // Dial connects through the proxy, unless there is none or no_proxy says otherwise. It never falls back to a direct connection.

@@ -27,14 +27,11 @@ const (
 	readyWithin = 10 * time.Minute
 )
 
-var (
-	templateID = regexp.MustCompile(`^` + TemplatePrefix + `[a-z2-7]{20}$`)
-	validName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
-)
+var templateID = regexp.MustCompile(`^` + TemplatePrefix + `[a-z2-7]{20}$`)
 
 // CheckName refuses what cannot name a "snapshot" or a "template".
 func CheckName(kind, name string) error {
-	if !validName.MatchString(name) {
+	if !policy.IsTemplateWord(name) {
 		return refusal.Invalid.Errorf("%.200q is not a %s name: use up to 128 letters, digits, dots, dashes and underscores", name, kind)
 	}
 	if template.Builtin(name) || snapshotID.MatchString(name) || templateID.MatchString(name) || name == "tags" || name == "aliases" {
@@ -45,7 +42,7 @@ func CheckName(kind, name string) error {
 
 // CheckTag refuses what cannot be a template's tag.
 func CheckTag(tag string) error {
-	if !validName.MatchString(tag) || tag == diskTag {
+	if !policy.IsTemplateWord(tag) || tag == diskTag {
 		return refusal.Invalid.Errorf("%.200q is not a tag: use up to 128 letters, digits, dots, dashes and underscores, other than %q", tag, diskTag)
 	}
 	return nil

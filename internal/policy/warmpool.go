@@ -17,7 +17,10 @@ type WarmPool struct {
 	Size     int
 }
 
-var templatePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}(:[A-Za-z0-9][A-Za-z0-9._-]{0,127})?$`)
+var templateWord = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$`)
+
+// IsTemplateWord reports whether text has the form of a template's or a snapshot's name, or of a tag.
+func IsTemplateWord(text string) bool { return templateWord.MatchString(text) }
 
 func (d *decoder) warmPools(blocks hcl.Blocks) (pools []WarmPool) {
 	seen := map[string]int{}
@@ -25,7 +28,7 @@ func (d *decoder) warmPools(blocks hcl.Blocks) (pools []WarmPool) {
 		label, line := block.Labels[0], block.LabelRanges[0].Start.Line
 		d.countRule(line)
 		template := strings.TrimSuffix(label, ":default")
-		if !templatePattern.MatchString(label) {
+		if name, tag, tagged := strings.Cut(label, ":"); !IsTemplateWord(name) || tagged && !IsTemplateWord(tag) {
 			d.errorf(line, `warm_pool%s: expected a template's name with an optional tag, such as "base" or "app:v2"`, shown(label))
 		} else if strings.HasSuffix(label, ":disk") {
 			d.errorf(line, "warm_pool%s: a pool holds guests that are restored with their memory, so leave out :disk", shown(label))
