@@ -15,6 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/paddock-sandbox/paddock/dataplane/audit"
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
 	"github.com/paddock-sandbox/paddock/dataplane/oci"
@@ -46,7 +48,7 @@ type Builder struct {
 // New returns a builder, which ends what crashes have left of builds until ctx ends. isHost knows the addresses of the plane's hosts.
 func New(ctx context.Context, sandboxes *sandbox.Manager, network *outbound.Network, isHost func(netip.Addr) bool) *Builder {
 	puller := &oci.Puller{Network: network, Forbidden: func(addr netip.Addr) bool { return isHost(addr) || sandboxes.Catalog.HasAddress(addr) }}
-	b := &Builder{sandboxes: sandboxes, catalog: sandboxes.Catalog, puller: puller, turns: turns{host: make(chan struct{}, maxRunning)}}
+	b := &Builder{sandboxes: sandboxes, catalog: sandboxes.Catalog, puller: puller, turns: turns{host: semaphore.NewWeighted(maxRunning)}}
 	go func() {
 		for ; ctx.Err() == nil; time.Sleep(sweepEvery) {
 			if err := b.sweep(ctx); err != nil && ctx.Err() == nil {

@@ -3,34 +3,36 @@ package builder
 import (
 	"context"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // turns shares a host among builds, so that no project takes every slot.
 type turns struct {
-	host     chan struct{}
+	host     *semaphore.Weighted
 	projects sync.Map
 }
 
 // take waits for a turn, and calls waiting if it has to.
 func (t *turns) take(ctx context.Context, project string, waiting func()) (release func(), err error) {
-	own, _ := t.projects.LoadOrStore(project, make(chan struct{}, maxRunningEach))
-	var taken []chan struct{}
-	release = func() {
-		for _, slots := range taken {
-			<-slots
+	entry, _ := t.projects.LoadOrStore(project, semaphore.NewWeighted(maxRunningEach))
+	own := entry.(*semaphore.Weighted)
+	acquire := func(slots *semaphore.Weighted) bool {
+		if slots.TryAcquire(1) {
+			return true
 		}
+		waiting()
+		return slots.Acquire(ctx, 1) == nil
 	}
-	for _, slots := range []chan struct{}{own.(chan struct{}), t.host} {
-		if len(slots) == cap(slots) {
-			waiting()
-		}
-		select {
-		case slots <- struct{}{}:
-			taken = append(taken, slots)
-		case <-ctx.Done():
-			release()
-			return nil, context.Cause(ctx)
-		}
+	if !acquire(own) {
+		return nil, context.Cause(ctx)
 	}
-	return release, nil
+	if !acquire(t.host) {
+		own.Release(1)
+		return nil, context.Cause(ctx)
+	}
+	return func() {
+		t.host.Release(1)
+		own.Release(1)
+	}, nil
 }

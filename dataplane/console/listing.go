@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/paddock-sandbox/paddock/api/client"
 	"github.com/paddock-sandbox/paddock/api/envd/filesystem"
 	"github.com/paddock-sandbox/paddock/dataplane/refusal"
@@ -25,15 +27,13 @@ type listings struct{ byProject sync.Map }
 
 // inTurn calls read once the project has a slot free.
 func (l *listings) inTurn(ctx context.Context, project string, read func() error) error {
-	entry, _ := l.byProject.LoadOrStore(project, make(chan struct{}, maxListings))
-	slots := entry.(chan struct{})
-	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
-		return read()
-	case <-ctx.Done():
+	entry, _ := l.byProject.LoadOrStore(project, semaphore.NewWeighted(maxListings))
+	slots := entry.(*semaphore.Weighted)
+	if slots.Acquire(ctx, 1) != nil {
 		return refusal.Unavailable.Errorf("the project's other directories are taking too long to list: a host reads %d at once", maxListings)
 	}
+	defer slots.Release(1)
+	return read()
 }
 
 type fileEntry struct {

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/paddock-sandbox/paddock/dataplane/audit"
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
 )
@@ -38,7 +40,7 @@ type Source interface {
 type Cache struct {
 	source  Source
 	self    string
-	loading chan struct{}
+	loading *semaphore.Weighted
 
 	mu      sync.Mutex
 	entries map[string]*entry
@@ -51,7 +53,7 @@ type entry struct {
 	used   time.Time
 
 	// turn is held for a refresh, and guards the rest.
-	turn chan struct{}
+	turn *semaphore.Weighted
 	// refreshed is when the last refresh that succeeded began.
 	refreshed time.Time
 	// whole has the time up to which each host's log has been read whole, and shelved when its bundles last were.
@@ -60,36 +62,26 @@ type entry struct {
 
 // NewCache returns an empty cache for the host with that ID.
 func NewCache(source Source, self string) *Cache {
-	return &Cache{source: source, self: self, loading: make(chan struct{}, maxLoading), entries: map[string]*entry{}}
+	return &Cache{source: source, self: self, loading: semaphore.NewWeighted(maxLoading), entries: map[string]*entry{}}
 }
 
 // Get returns a sandbox's timeline, with all that its hosts had recorded before the call.
 func (c *Cache) Get(ctx context.Context, row catalog.Sandbox) (*Timeline, error) {
 	asked, e := time.Now(), c.entry(row.ID)
-	release, err := acquire(ctx, e.turn)
-	if err != nil {
+	if err := e.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer release()
+	defer e.turn.Release(1)
 	if e.refreshed.After(asked) {
 		return &e.Timeline, nil
 	} else if e.refreshed.IsZero() {
-		if release, err = acquire(ctx, c.loading); err != nil {
+		if err := c.loading.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
-		defer release()
+		defer c.loading.Release(1)
 	}
 	defer c.trim()
 	return &e.Timeline, c.refresh(ctx, e, row)
-}
-
-func acquire(ctx context.Context, slots chan struct{}) (release func(), _ error) {
-	select {
-	case slots <- struct{}{}:
-		return func() { <-slots }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }
 
 func (c *Cache) entry(id string) *entry {
@@ -97,7 +89,7 @@ func (c *Cache) entry(id string) *entry {
 	defer c.mu.Unlock()
 	e := c.entries[id]
 	if e == nil {
-		e = &entry{turn: make(chan struct{}, 1), whole: map[string]time.Time{}, shelved: map[string]time.Time{}}
+		e = &entry{turn: semaphore.NewWeighted(1), whole: map[string]time.Time{}, shelved: map[string]time.Time{}}
 		e.expiry = time.AfterFunc(keptFor, c.trim)
 		c.entries[id] = e
 	}
