@@ -26,6 +26,9 @@ const (
 	Binary = "qemu-system-x86_64"
 	// cpuModel runs all of Debian, without the vector instructions that are slow to emulate.
 	cpuModel = "Nehalem"
+	// steadyTimer tells the guest that its timer runs while it sleeps, or it would tick 250 times a second when idle.
+	// Memory that was saved without it restores all the same, so it is no part of the platform.
+	steadyTimer = ",+arat"
 	// ramBlock is the ID of the guest's memory, in arguments and in migration streams.
 	ramBlock = "ram"
 )
@@ -103,7 +106,7 @@ func (v *VMM) Launch(ctx context.Context, m *microvm.Machine, boot microvm.Boot)
 func (v *VMM) arguments(boot microvm.Boot) []string {
 	res := boot.Resources
 	args := []string{
-		"-M", "microvm,pcie=off,rtc=on,memory-backend=" + ramBlock, "-cpu", cpuModel,
+		"-M", "microvm,pcie=off,rtc=on,memory-backend=" + ramBlock, "-cpu", cpuModel + steadyTimer,
 		"-accel", fmt.Sprintf("tcg,tb-size=%d", translationCacheMB(res.MemoryMB)),
 		"-smp", strconv.Itoa(res.CPUs), "-m", strconv.Itoa(res.MemoryMB), "-kernel", boot.Kernel,
 		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-S",
