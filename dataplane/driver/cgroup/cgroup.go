@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/paddock-sandbox/paddock/dataplane/procfs"
 )
 
 // cpuPeriod is the kernel's default, in microseconds.
@@ -154,12 +156,8 @@ func (g Group) TasksRefused() bool { return g.counted("pids", "pids.events", "ma
 
 func (g Group) counted(controller, file, event string) bool {
 	data, _ := os.ReadFile(filepath.Join(g.dir(controller), file))
-	for line := range strings.Lines(string(data)) {
-		if count, ok := strings.CutPrefix(line, event+" "); ok {
-			return strings.TrimSpace(count) != "0"
-		}
-	}
-	return false
+	count, _ := procfs.Figure(string(data), event)
+	return count > 0
 }
 
 // Kill signals the group's present members, and does not wait for them.

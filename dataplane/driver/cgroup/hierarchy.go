@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/paddock-sandbox/paddock/dataplane/procfs"
 )
 
 const (
@@ -44,14 +46,7 @@ func open() (*Hierarchy, error) {
 	if err != nil {
 		return nil, err
 	}
-	v1 := map[string][]string{} // each controller, and those that share its mount
-	for line := range strings.Lines(string(self)) {
-		if fields := strings.SplitN(line, ":", 3); len(fields) == 3 {
-			for name := range strings.SplitSeq(fields[1], ",") {
-				v1[name] = strings.Split(fields[1], ",")
-			}
-		}
-	}
+	v1 := procfs.Controllers(string(self))
 	h := &Hierarchy{unified: v1["memory"] == nil, dirs: map[string]string{}}
 	if h.unified {
 		return h, h.prepareUnified()
