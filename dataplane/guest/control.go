@@ -62,9 +62,6 @@ func (c *control) Init(ctx context.Context, req *connect.Request[guestv1.InitReq
 	envs["E2B_SANDBOX_ID"] = req.Msg.GetSandboxId()
 	envs["E2B_TEMPLATE_ID"] = req.Msg.GetTemplateId()
 	c.identity.Set(identity.Sandbox{Envs: envs, DefaultUser: req.Msg.GetDefaultUser(), DefaultWorkdir: req.Msg.GetDefaultWorkdir()})
-
-	// The template's boot is not this sandbox's load. Metrics reports any error.
-	_, _ = c.cpu.Sample()
 	return connect.NewResponse(&guestv1.InitResponse{ProtocolVersion: guestv1.ProtocolVersion}), nil
 }
 
@@ -140,5 +137,7 @@ func (c *control) Sync(context.Context, *connect.Request[guestv1.SyncRequest]) (
 			return nil, connect.NewError(connect.CodeInternal, fmt.Errorf("flushing the disk: %w", err))
 		}
 	}
+	// A save follows, and what came before it is not the load of a sandbox that starts from it. Metrics reports any error.
+	_, _ = c.cpu.Sample()
 	return connect.NewResponse(&guestv1.SyncResponse{}), nil
 }

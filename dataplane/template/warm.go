@@ -21,6 +21,8 @@ const (
 	statePrefix = "template-"
 	// warmUp pulls what most first commands need into the page cache. It must leave the disk unchanged.
 	warmUp = "ls -l / | cat; python3 -B -c pass; true"
+	// settle is enough for an emulated guest to go idle.
+	settle = 100 * time.Millisecond
 	// warmTimeout allows for a guest that is emulated twice over.
 	warmTimeout = 10 * time.Minute
 	// maxBoots keeps callers who ask for many sizes from taking a host's CPUs.
@@ -186,5 +188,8 @@ func (s *Set) boot(ctx context.Context, spec Spec, files driver.Image, dir strin
 	if err := link.Sync(ctx); err != nil {
 		return err
 	}
+	// Whatever the guest has left to do when it is saved, such as dropping this connection, every sandbox does again.
+	link.Close()
+	time.Sleep(settle)
 	return guest.Save(ctx, dir, true)
 }

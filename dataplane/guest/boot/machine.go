@@ -3,6 +3,7 @@ package boot
 import (
 	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"sync"
 	"unsafe"
@@ -65,14 +66,10 @@ func (m *Machine) SetHostname(name string) error {
 	if name == m.hostname {
 		return nil
 	}
-	hosts, err := m.etc.ReadFile("hosts")
-	if err != nil {
+	if err := m.edit("hosts", func(hosts string) string { return renameHost(hosts, m.hostname, name) }); err != nil {
 		return err
 	}
-	if err := m.etc.WriteFile("hosts", []byte(renameHost(string(hosts), m.hostname, name)), 0o644); err != nil {
-		return err
-	}
-	if err := m.etc.WriteFile("hostname", []byte(name+"\n"), 0o644); err != nil {
+	if err := m.edit("hostname", func(string) string { return name + "\n" }); err != nil {
 		return err
 	}
 	if err := unix.Sethostname([]byte(name)); err != nil {
@@ -80,6 +77,24 @@ func (m *Machine) SetHostname(name string) error {
 	}
 	m.hostname = name
 	return nil
+}
+
+// edit writes over one of etcDir's files, which is thus never empty for a reader, and keeps its page.
+func (m *Machine) edit(name string, change func(string) string) error {
+	file, err := m.etc.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o644)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	old, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
+	text := change(string(old))
+	if _, err := file.WriteAt([]byte(text), 0); err != nil || len(text) >= len(old) {
+		return err
+	}
+	return file.Truncate(int64(len(text)))
 }
 
 // Sync writes all dirty data to the writable disk.
