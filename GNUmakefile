@@ -15,7 +15,7 @@ JS_TOOLS := tests/sdk/js/node_modules/.bin
 FIRECRACKER_DIR ?= $(patsubst %/jailer,%,$(wildcard $(PADDOCK_CACHE)/firecracker/jailer))
 NESTED = $(AS_ROOT) bin/tests/nested --firecracker-dir "$(FIRECRACKER_DIR)" --
 
-.PHONY: run setup build provider install-provider dist images test-setup lint test test-microvm test-fleet test-terraform test-dist test-firecracker test-soak test-all bench generate
+.PHONY: run setup build provider install-provider dist images test-setup lint test test-microvm test-fleet test-terraform test-dist test-firecracker test-soak test-race fuzz test-all bench generate
 .NOTPARALLEL:
 
 run: setup
@@ -98,6 +98,16 @@ test-firecracker: test-setup
 test-soak: test-setup
 	@env -u FIRECRACKER_DIR go test -count=1 -v -timeout 0 -tags soak ./tests/soak \
 		-exec '$(AS_ROOT) $(foreach name,SOAK SEED DRIVER,PADDOCK_TEST_$(name)=$(PADDOCK_TEST_$(name)))'
+
+# The daemons are built with the detector too, but for the guest's, which must be static. It needs a C compiler.
+test-race: test-setup
+	CGO_ENABLED=1 go build -race -o bin/race/ ./cmd/paddock ./cmd/paddockd ./cmd/paddock-broker
+	cp bin/paddock-guest bin/runsc bin/race/
+	@env -u FIRECRACKER_DIR CGO_ENABLED=1 go test -race -count=1 -timeout 1h \
+		-exec '$(AS_ROOT) "PADDOCK_BIN=$(CURDIR)/bin/race" PADDOCK_TEST_DRIVER=gvisor' ./...
+
+fuzz:
+	scripts/fuzz.sh
 
 test-all: test test-microvm test-fleet test-terraform test-dist $(if $(FIRECRACKER_DIR),test-firecracker)
 

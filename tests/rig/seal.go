@@ -99,6 +99,9 @@ func runOutside() (int, error) {
 		return !strings.HasPrefix(pair, "PADDOCK_BIN=") && !strings.HasPrefix(pair, "PADDOCK_TEST_") && !strings.HasPrefix(pair, "FIRECRACKER_DIR=")
 	})
 	path := filepath.Join(Root(), ".tools/env/bin") + ":" + os.Getenv("PATH")
+	// A daemon's report would be lost in its log.
+	races := filepath.Join(scratch, "race")
+	env = append(env, "GORACE=log_path="+races)
 	cmd := again(slices.Concat(env, sealedEnv, []string{"PATH=" + path, "HOME=" + scratch, "TMPDIR=" + scratch, "PADDOCK_CACHE=" + cache.Dir}), stageInit)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNET, Unshareflags: unix.CLONE_NEWNS, Pdeathsig: unix.SIGKILL}
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt) // the tests get it too, and the scratch directory must still go
@@ -106,7 +109,12 @@ func runOutside() (int, error) {
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return 0, err
 	}
-	return cmd.ProcessState.ExitCode(), nil
+	reports, err := filepath.Glob(races + ".*")
+	for _, path := range reports {
+		report, readErr := os.ReadFile(path)
+		err = errors.Join(err, readErr, fmt.Errorf("the race detector reports:\n%s", report))
+	}
+	return cmd.ProcessState.ExitCode(), err
 }
 
 // runInit reaps what a killed daemon leaves behind, as a machine's init would.
