@@ -109,6 +109,7 @@ func (c *Command) Follow(ctx context.Context, each func(*process.ProcessEvent_Da
 		}
 		brokenAt = time.Time{}
 		if end := event.GetEnd(); end != nil {
+			_, _ = c.events.next() // the end of the stream, without which HTTP/1.1 cannot use the connection again
 			return end, nil
 		}
 		if data := event.GetData(); data != nil {

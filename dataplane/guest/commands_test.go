@@ -3,17 +3,21 @@ package guest_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"connectrpc.com/connect"
 
+	apiclient "github.com/paddock-sandbox/paddock/api/client"
 	"github.com/paddock-sandbox/paddock/api/envd/process"
 	"github.com/paddock-sandbox/paddock/api/guestv1"
+	"github.com/paddock-sandbox/paddock/api/rest"
 	"github.com/paddock-sandbox/paddock/dataplane/guest"
 )
 
@@ -238,4 +242,22 @@ func TestKeepalive(t *testing.T) {
 	must(t, err)
 	must(t, j.step())
 	equal(t, "keepalives", j.keepalives, 1)
+}
+
+func TestGoClientKeepsItsConnectionBetweenCommands(t *testing.T) {
+	d := serve(t, guest.Config{})
+	var dials atomic.Int32
+	transport := &http.Transport{DialTLSContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		dials.Add(1)
+		return new(net.Dialer).DialContext(ctx, network, d.addr)
+	}}
+	defer transport.CloseIdleConnections()
+	c, err := apiclient.New(apiclient.Config{APIURL: "https://" + d.addr, SandboxURL: "https://" + d.addr, Transport: transport})
+	must(t, err)
+	for range 5 {
+		got, err := c.Sandbox(rest.Handle{}).Run(t.Context(), "echo hi")
+		must(t, err)
+		equal(t, "output", got.Stdout, "hi\n")
+	}
+	equal(t, "connections", dials.Load(), 1)
 }

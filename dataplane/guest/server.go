@@ -133,7 +133,8 @@ func (s *Server) routes() http.Handler {
 
 	// The link to the host is memory, so compressing a reply would only cost time.
 	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(math.MaxInt))
-	host.Handle(processconnect.NewProcessHandler(s.commands, options, connect.WithCodec(command.JSONCodec{})))
+	path, commands := processconnect.NewProcessHandler(s.commands, options, connect.WithCodec(command.JSONCodec{}))
+	host.Handle(path, command.Batching(commands))
 	host.Handle(filesystemconnect.NewFilesystemHandler(s.files, options))
 	host.Handle(guestv1connect.NewControlHandler(s.control, options))
 	host.HandleFunc("GET /files", s.files.Download)

@@ -37,7 +37,7 @@ func (f feed) events(ctx context.Context) error {
 	}
 	idle := time.NewTimer(f.idle)
 	defer idle.Stop()
-	for ctx.Err() == nil {
+	for held := true; ctx.Err() == nil; {
 		chunk, err := f.reader.Next()
 		switch {
 		case err != nil && f.starter && f.command.timedOut.Load():
@@ -46,6 +46,10 @@ func (f feed) events(ctx context.Context) error {
 			return f.send(&process.ProcessEvent{Event: &process.ProcessEvent_End{End: f.command.endEvent()}})
 		case chunk != nil:
 			err = f.send(&process.ProcessEvent{Event: &process.ProcessEvent_Data{Data: f.data(chunk)}})
+			held = true
+		case held:
+			f.reader.Busy()
+			err, held = flush(ctx), false
 		default:
 			idle.Reset(f.idle)
 			select {
@@ -54,6 +58,7 @@ func (f feed) events(ctx context.Context) error {
 			case <-idle.C:
 				f.reader.Busy()
 				err = f.send(&process.ProcessEvent{Event: &process.ProcessEvent_Keepalive{Keepalive: &process.ProcessEvent_KeepAlive{}}})
+				held = true
 			}
 		}
 		if err != nil {
