@@ -1,10 +1,11 @@
 package command
 
 import (
-	"bytes"
 	"os"
 	"strconv"
 	"syscall"
+
+	"github.com/paddock-sandbox/paddock/dataplane/procfs"
 )
 
 // kin is a process's place in the tree.
@@ -54,15 +55,9 @@ func listProcesses() (map[int]kin, error) {
 		if err != nil {
 			continue // it has exited
 		}
-		// The name, in parentheses, can hold anything. After it come the state,
-		// the parent, the group and the session.
-		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-		if len(fields) < 4 {
-			continue
+		if s, ok := procfs.ParseStat(stat); ok {
+			all[pid] = kin{s.Parent, s.Session}
 		}
-		parent, _ := strconv.Atoi(string(fields[1]))
-		session, _ := strconv.Atoi(string(fields[3]))
-		all[pid] = kin{parent, session}
 	}
 	return all, nil
 }
