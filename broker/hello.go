@@ -82,3 +82,6 @@ type replayed struct {
 }
 
 func (r replayed) Read(p []byte) (int, error) { return r.in.Read(p) }
+
+// NetConn lets a tunnel see the state of its socket.
+func (r replayed) NetConn() net.Conn { return r.Conn }

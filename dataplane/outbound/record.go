@@ -125,6 +125,9 @@ func (c *counted) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// NetConn lets a tunnel see the state of its socket. What is read or written there is not counted.
+func (c *counted) NetConn() net.Conn { return c.Conn }
+
 func (c *counted) Close() error {
 	err := c.Conn.Close()
 	c.end()

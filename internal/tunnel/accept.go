@@ -14,9 +14,6 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// busyBytes is the traffic, within the last one to two heartbeats, that marks a tunnel as carrying a bulk transfer.
-const busyBytes = 512 << 10
-
 // An Acceptor is the broker's side of the handshake.
 type Acceptor struct {
 	// Certificate returns the broker's own certificate.
@@ -119,37 +116,4 @@ func (s *Session) openStream() (*Conn, error) {
 		return nil, errTunnelLost
 	}
 	return s.attach(stream)
-}
-
-// Load is what a broker needs to choose among tunnels.
-type Load struct {
-	Silent  bool // it has missed two heartbeats
-	Busy    bool // it carries a bulk transfer, behind which a small request would queue
-	Streams int
-}
-
-// Load returns the tunnel's present load.
-func (s *Session) Load() Load {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return Load{
-		Silent:  time.Since(s.heard) > 2*s.limits.heartbeat,
-		Busy:    s.moved.Load()+s.movedBefore.Load() > busyBytes,
-		Streams: len(s.conns) + s.opening,
-	}
-}
-
-// Compare orders loads, with the better tunnel for a new connection first.
-func (l Load) Compare(other Load) int {
-	return cmp.Or(cmp.Compare(l.class(), other.class()), cmp.Compare(l.Streams, other.Streams))
-}
-
-func (l Load) class() int {
-	switch {
-	case l.Silent:
-		return 2
-	case l.Busy && l.Streams > 0:
-		return 1
-	}
-	return 0
 }

@@ -37,6 +37,8 @@ type Conn struct {
 	window                      int // how much more the peer may send
 	charged                     int // bytes that the caller holds for the stream
 	budgets                     []*Budget
+	moved                       int // bytes, both ways, since movedSince
+	movedSince                  time.Time
 }
 
 // Read implements [net.Conn]. With an empty p it waits until there is something to read, so that a caller need not
@@ -71,17 +73,25 @@ func (c *Conn) Write(p []byte) (int, error) {
 		if err != nil {
 			return written, err
 		}
-		n, err := stream.Write(p[written:min(len(p), written+c.session.frameLimit(c.sent))])
-		c.sent += n
-		if written += n; err != nil {
-			c.session.mu.Lock()
-			defer c.session.mu.Unlock()
-			return written, translate(err, c.writeErr)
-		}
-		if written == len(p) {
-			return written, nil
+		size := c.session.gate.admit(min(len(p)-written, c.session.frameLimit(c.sent)), c.sent)
+		n, err := stream.Write(p[written : written+size])
+		written += n
+		if err = c.wrote(n, err); err != nil || written == len(p) {
+			return written, err
 		}
 	}
+}
+
+// wrote takes the result of a write to yamux, and returns its error as the caller is to see it.
+func (c *Conn) wrote(n int, err error) error {
+	c.sent += n
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	if err != nil {
+		return translate(err, c.writeErr)
+	}
+	c.count(n)
+	return nil
 }
 
 // writable returns the stream unless writing has failed or is past its deadline. yamux itself looks at a deadline only
@@ -142,6 +152,9 @@ func (c *Conn) close(flags uint16) {
 	}
 	c.abandon(net.ErrClosed)
 	delete(s.conns, c.id)
+	if s.bulk == c {
+		s.bulk = nil
+	}
 	s.reset(c.id, flags)
 }
 

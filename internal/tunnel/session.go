@@ -24,6 +24,7 @@ type Session struct {
 	limits limits
 	isHost bool
 	link   *link
+	gate   *gate
 	budget *Budget
 	ctx    context.Context // ends with the tunnel
 	cancel context.CancelCauseFunc
@@ -31,10 +32,8 @@ type Session struct {
 	started chan struct{} // closed once mux is set
 	mux     *yamux.Session
 
-	moved       atomic.Int64 // data bytes, both ways, since the last heartbeat
-	movedBefore atomic.Int64 // and between the two heartbeats before
-	wide        atomic.Bool  // it sends frames of MaxWrite
-	wake        chan struct{}
+	wide atomic.Bool // it sends frames of MaxWrite
+	wake chan struct{}
 
 	// mu also guards the state of every Conn. It is never held across a call that can block.
 	mu          sync.Mutex
@@ -42,13 +41,14 @@ type Session struct {
 	opening     int              // calls of Open in progress
 	draining    bool             // the tunnel ends with its last stream
 	heard       time.Time        // when the last frame came
+	bulk        *Conn            // the open stream that last moved data as a bulk transfer
 	queued      []byte           // frames for the peer
 	localResets []byte           // frames that make this end's yamux forget a stream
 }
 
 func newSession(conn net.Conn, isHost bool, limits limits) *Session {
 	s := &Session{
-		limits: limits, isHost: isHost, link: &link{Conn: conn}, budget: NewBudget(limits.buffer, ErrOverBudget), heard: time.Now(),
+		limits: limits, isHost: isHost, link: &link{Conn: conn}, gate: newGate(conn), budget: NewBudget(limits.buffer, ErrOverBudget), heard: time.Now(),
 		started: make(chan struct{}), wake: make(chan struct{}, 1), conns: make(map[uint32]*Conn),
 	}
 	s.wide.Store(isHost)
@@ -184,7 +184,6 @@ func (s *Session) receive(f frame) (_ frame, deliver bool, err error) {
 
 // receiveData gives a stream a piece of a frame's body.
 func (s *Session) receiveData(id uint32, p []byte) error {
-	s.moved.Add(int64(len(p)))
 	s.mu.Lock()
 	c := s.conns[id]
 	if c == nil || c.readErr != nil || c.gotFIN {
@@ -196,6 +195,7 @@ func (s *Session) receiveData(id uint32, p []byte) error {
 		return fmt.Errorf("the peer overran the window of stream %d", id)
 	}
 	c.inbox.write(p)
+	c.count(len(p))
 	budgets := c.account()
 	s.mu.Unlock()
 	c.readable.Broadcast()
@@ -265,7 +265,6 @@ func (s *Session) sendQueued(w *wire) {
 		case <-s.ctx.Done():
 			return
 		case <-heartbeat.C:
-			s.movedBefore.Store(s.moved.Swap(0))
 			ping := newFrame(typePing, flagACK, 0, 0)
 			frames = ping[:]
 		case <-s.wake:

@@ -133,7 +133,6 @@ func (w *wire) readBody() error {
 func (w *wire) Write(p []byte) (int, error) {
 	if w.wantBody {
 		w.wantBody = false
-		w.session.moved.Add(int64(len(p)))
 		return len(p), w.send(w.out[:], p)
 	}
 	if len(p) != frameSize {
