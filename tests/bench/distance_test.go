@@ -30,6 +30,9 @@ const (
 	delayedMTU = 9000
 	// delayedPackets is far more than any window, so the link loses nothing.
 	delayedPackets = 1 << 14
+	// delayedCongestion is Linux's default, whatever this machine's is. BBR cuts every connection to four packets for a moment
+	// each 10 s, busy or idle, and a p99 would show only which load's turn that fell in.
+	delayedCongestion = "cubic"
 )
 
 // faraway returns a namespace whose link has that round trip, and no limit on its speed. Not every kernel has netem,
@@ -56,9 +59,13 @@ func openTUN(b *testing.B, ip string) (*os.File, error) {
 		return nil, err
 	}
 	b.Cleanup(func() { link.Fds[0].Close() })
+	mask := net.CIDRMask(30, 32)
 	return link.Fds[0], errors.Join(
 		netlink.LinkSetMTU(link, delayedMTU), netlink.LinkSetTxQLen(link, delayedPackets), netlink.LinkSetUp(link),
-		netlink.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(ip), Mask: net.CIDRMask(30, 32)}}))
+		netlink.AddrAdd(link, &netlink.Addr{IPNet: &net.IPNet{IP: net.ParseIP(ip), Mask: mask}}),
+		netlink.RouteReplace(&netlink.Route{
+			LinkIndex: link.Index, Scope: netlink.SCOPE_LINK, Dst: &net.IPNet{IP: net.ParseIP(ip).Mask(mask), Mask: mask}, Congctl: delayedCongestion,
+		}))
 }
 
 // delayPackets copies packets, each after the delay, until from is closed.
