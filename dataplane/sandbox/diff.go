@@ -2,9 +2,7 @@ package sandbox
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/paddock-sandbox/paddock/dataplane/audit"
@@ -19,12 +17,12 @@ const maxReaders = 4
 // Changes calls read with the changes on a running, paused or retained sandbox's disk, as package
 // changes reads them: since a snapshot, or if against is empty, since its template.
 func (m *Manager) Changes(ctx context.Context, project, id, against string, content driver.Content, read func(io.Reader) error) error {
-	ctx, cancel := context.WithTimeout(ctx, m.TransitionTimeout) // a hostile disk may keep its reader busy for ever
+	ctx, cancel := context.WithTimeoutCause(ctx, m.TransitionTimeout, errOverdue) // a hostile disk may keep its reader busy for ever
 	defer cancel()
 	if _, err := m.Reviewable(ctx, project, id); err != nil { // it may wait, which must not hold a reader's turn
 		return err
 	}
-	return m.withReader(ctx, project, func() error {
+	err := m.withReader(ctx, project, func() error {
 		var c comparison
 		defer c.release()
 		err := m.reachDisk(ctx, project, id, func(ctx context.Context, s *held) error {
@@ -39,6 +37,7 @@ func (m *Manager) Changes(ctx context.Context, project, id, against string, cont
 		}
 		return m.read(ctx, id, c.spec, content, read)
 	})
+	return m.overdue(ctx, id, err)
 }
 
 // reachDisk is reach, also for a retained sandbox. That never changes, so it takes no lock.
@@ -57,7 +56,7 @@ var contentNames = map[driver.Content]string{driver.ContentNone: "paths", driver
 // withReader calls use once there is room for another guest that reads a disk.
 func (m *Manager) withReader(ctx context.Context, project string, use func() error) error {
 	// A project takes one of its own two turns first, so it cannot hold every slot.
-	unlock, err := m.locks.lock(ctx, fmt.Sprint("diff ", project, " ", rand.IntN(maxReaders/2)))
+	unlock, err := m.locks.share(ctx, "diff "+project, maxReaders/2)
 	if err != nil {
 		return err
 	}

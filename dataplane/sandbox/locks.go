@@ -17,13 +17,18 @@ type lock struct {
 }
 
 func (l *locks) lock(ctx context.Context, id string) (unlock func(), err error) {
+	return l.share(ctx, id, 1)
+}
+
+// share takes a lock that several may hold at once. All who use an ID must give the same number of holders.
+func (l *locks) share(ctx context.Context, id string, holders int) (unlock func(), err error) {
 	l.mu.Lock()
 	if l.byID == nil {
 		l.byID = map[string]*lock{}
 	}
 	entry := l.byID[id]
 	if entry == nil {
-		entry = &lock{holder: make(chan struct{}, 1)}
+		entry = &lock{holder: make(chan struct{}, holders)}
 		l.byID[id] = entry
 	}
 	entry.users++

@@ -31,6 +31,12 @@ type samples struct {
 	kept []Sample
 }
 
+func (s *samples) add(sample Sample) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.kept = append(s.kept[max(0, len(s.kept)+1-samplesKept):], sample)
+}
+
 func (s *samples) all() []Sample {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -46,10 +52,7 @@ func (inst *instance) sample(ctx context.Context) bool {
 	if err != nil || math.IsNaN(got.GetCpuUsedPct()) {
 		return err == nil
 	}
-	s := &inst.samples
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.kept = append(s.kept[max(0, len(s.kept)+1-samplesKept):], Sample{
+	inst.samples.add(Sample{
 		Time: asked.UTC(), CPUs: int(got.GetCpuCount()), CPUPercent: min(max(got.GetCpuUsedPct(), 0), 100),
 		MemUsed: got.GetMemUsed(), MemTotal: got.GetMemTotal(), MemCache: got.GetMemCache(),
 		DiskUsed: got.GetDiskUsed(), DiskTotal: got.GetDiskTotal(),

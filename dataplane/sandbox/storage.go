@@ -91,13 +91,15 @@ func (m *Manager) store(ctx context.Context, row catalog.Sandbox, dir string, me
 	return stored, unpin, err
 }
 
+const saveFailed = "save_failed"
+
 // notSaved tells the caller why a sandbox's state could not be saved.
 func (m *Manager) notSaved(err error) error {
 	if refusal.KindOf(err) != 0 || errors.Is(err, catalog.ErrFenced) {
 		return err
 	}
 	m.Logger.Error("saving a sandbox", "error", err)
-	return refusal.Unavailable.Coded("save_failed", "the sandbox's state could not be saved (%s): it was left as it was", causeOf(err))
+	return refusal.Unavailable.Coded(saveFailed, "the sandbox's state could not be saved (%s): it was left as it was", causeOf(err))
 }
 
 // causeOf says why a save failed, without naming the host's files.

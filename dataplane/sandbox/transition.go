@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/paddock-sandbox/paddock/dataplane/audit"
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
@@ -68,7 +69,7 @@ func (m *Manager) hold(ctx context.Context, project, id string, change change) e
 		return err
 	}
 	defer unlock()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.TransitionTimeout)
+	ctx, cancel := context.WithTimeoutCause(context.WithoutCancel(ctx), m.TransitionTimeout, errOverdue)
 	defer cancel()
 	for range fencedTries {
 		row, err := m.Get(ctx, project, id)
@@ -84,10 +85,22 @@ func (m *Manager) hold(ctx context.Context, project, id string, change change) e
 			err = cmp.Or(m.end(ctx, s, string(driver.Crashed), nil), notFound(id))
 		}
 		if !errors.Is(err, catalog.ErrFenced) {
-			return err
+			return m.overdue(ctx, id, err)
 		}
 	}
 	return refusal.Unavailable.Errorf("other calls keep changing sandbox %q", id)
+}
+
+var errOverdue = fmt.Errorf("the transition timeout has passed: %w", context.DeadlineExceeded)
+
+// overdue has a failure name the transition timeout, if that ended ctx and the failure has no better reason to give.
+func (m *Manager) overdue(ctx context.Context, id string, err error) error {
+	code := refusal.CodeOf(err)
+	if err == nil || !errors.Is(context.Cause(ctx), errOverdue) || refusal.KindOf(err) != 0 && code != saveFailed {
+		return err
+	}
+	m.warn(err, id, "a call has passed --transition-timeout")
+	return refusal.Unavailable.Coded(code, "the host gave up on sandbox %q at its limit of %s for one pause, resume, diff or export", id, m.TransitionTimeout)
 }
 
 // commitAs is commit for a change that has an event.
