@@ -66,11 +66,17 @@ func (s *Sandbox) Do(req *http.Request) (*http.Response, error) {
 	req.Header.Set("E2b-Sandbox-Port", strconv.Itoa(guestv1.Port))
 	req.Header.Set("X-Access-Token", s.EnvdAccessToken)
 	resp, err := s.client.HTTP.Do(req)
-	if err == nil && resp.StatusCode == http.StatusBadGateway { // the host's words, which Connect would drop
+	if err == nil && isHostsRefusal(req, resp.StatusCode) {
 		_, err = Stream(resp, nil)
 		return nil, err
 	}
 	return resp, err
+}
+
+// isHostsRefusal reports whether a reply has the host's words, which Connect would drop. A guest begins every stream with a 200.
+func isHostsRefusal(req *http.Request, status int) bool {
+	streams := strings.HasPrefix(req.Header.Get("Content-Type"), "application/connect+")
+	return status == http.StatusBadGateway || streams && (status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge)
 }
 
 // As makes a request of Process or Files for a user, or for the default one if that is empty.

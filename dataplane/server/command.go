@@ -34,7 +34,7 @@ func userOf(r *http.Request, t target, hide mask.Mask) string {
 func (s *Server) sendCommand(t target, start *process.StartRequest) sender {
 	return func(route sandbox.Route, r *http.Request) (*http.Response, error) {
 		config, id := start.GetProcess(), catalog.NewID("cmd")
-		if err := checkPairs("a command's envs", config.GetEnvs()); err != nil { // each is searched for in what is recorded
+		if err := checkVariables("a command's envs", config.GetEnvs()); err != nil { // each is searched for in what is recorded
 			return nil, err
 		}
 		hide := s.Sandboxes.Mask(t.Sandbox).With(slices.Collect(maps.Values(config.GetEnvs()))...)

@@ -82,16 +82,23 @@ func checkPairs(field string, pairs map[string]string) error {
 }
 
 func checkEnvs(envs map[string]string) error {
-	if err := checkPairs("envVars", envs); err != nil {
-		return err
-	}
-	for name, value := range envs {
+	for name := range envs {
 		if name == "" || strings.Contains(name, "=") {
 			before, _, _ := strings.Cut(name, "=") // what follows may be a value
 			return refusal.Invalid.Errorf("envVars has a name that is empty or holds \"=\", starting %.100q", before)
 		}
+	}
+	return checkVariables("envVars", envs)
+}
+
+// checkVariables is checkPairs for variables that a process will start with.
+func checkVariables(field string, envs map[string]string) error {
+	if err := checkPairs(field, envs); err != nil {
+		return err
+	}
+	for name, value := range envs {
 		if len(name)+1+len(value) > maxVariableBytes {
-			return refusal.Invalid.Errorf("envVars has %.100q, which is past Linux's limit of 128 KiB for one variable", name)
+			return refusal.Invalid.Errorf("%s has %.100q, which is past Linux's limit of 128 KiB for one variable", field, name)
 		}
 	}
 	return nil
