@@ -105,7 +105,7 @@ func (c *comparison) roots(ctx context.Context, layers Layers) error {
 }
 
 func (c *comparison) dirs(ctx context.Context, before, after dir) error {
-	if len(c.path) >= maxDepth {
+	if len(c.path) > maxDepth {
 		return fmt.Errorf("directories nest more than %d deep", maxDepth)
 	}
 	// What only the lower layer has is the same wherever both states show it.
