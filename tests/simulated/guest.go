@@ -28,6 +28,8 @@ type Guest struct {
 	Spec driver.Spec
 	// Broken has it refuse every Init.
 	Broken atomic.Bool
+	// Hung has it answer no Init.
+	Hung atomic.Bool
 	// Commands counts those that it was asked to run.
 	Commands atomic.Int32
 
@@ -115,6 +117,9 @@ type agreeable struct {
 }
 
 func (a agreeable) Init(_ context.Context, req *connect.Request[guestv1.InitRequest]) (*connect.Response[guestv1.InitResponse], error) {
+	if a.guest.Hung.Load() {
+		<-a.guest.done
+	}
 	if a.guest.Broken.Load() {
 		return nil, errors.New("the guest is broken")
 	}

@@ -88,6 +88,39 @@ def test_what_is_past_a_limit_is_said_to_be(box):
     assert table.data is None and "past the limit" in table.extra["application/vnd.paddock.omitted"]
 
 
+def test_a_value_and_an_error_are_cut_just_past_their_limits(box):
+    for extra, note in enumerate(["", "[paddock: 1 characters were dropped]"]):
+        assert run(box, f"'x' * {(1 << 20) + extra}").text == "x" * (1 << 20) + note
+        error = box.run_code(f"raise ValueError('x' * {(16 << 10) + extra})", timeout=600).error
+        assert error.value == "x" * (8 << 10) + note + "x" * (8 << 10)
+
+
+def test_results_and_charts_are_left_out_just_past_their_limits(box):
+    large = run(box, "display({'text/html': 'x' * (32 << 20)}, raw=True)")
+    assert not large.results and "past the limit of 32 MiB" in "".join(large.logs.stderr)
+    (plot,) = run(box, "import matplotlib.pyplot as plt; plt.plot(range(100_001)); plt.show()").results
+    assert plot.chart is None and "past the limit of 100000" in plot.extra["application/vnd.paddock.omitted"]
+
+
+# The server's own table, in the guest, with contexts whose kernels never start: 32 real ones would take minutes.
+FILL_CONTEXTS = """
+from paddock_interpreter.server.contexts import Contexts
+from paddock_interpreter.server.languages import find_language
+
+contexts, language = Contexts(), find_language("python")
+for _ in range(32):
+    contexts._add(language, "/")
+print("full")
+contexts.default("python")
+"""
+
+
+def test_a_context_past_the_limit_is_refused(box):
+    execution = box.run_code(FILL_CONTEXTS, timeout=600)
+    assert "".join(execution.logs.stdout) == "full\n"
+    assert "32 contexts, which is the limit" in execution.error.value
+
+
 SHOUTING_KERNEL = """
 from ipykernel.kernelapp import IPKernelApp
 from ipykernel.kernelbase import Kernel
