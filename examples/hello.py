@@ -3,5 +3,5 @@
 from e2b import Sandbox
 
 with Sandbox.create() as sandbox:
-    sandbox.files.write("greeting.txt", "hello from a microVM\n")
+    sandbox.files.write("greeting.txt", "hello from a sandbox\n")
     print(sandbox.commands.run("cat greeting.txt").stdout, end="")

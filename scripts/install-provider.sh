@@ -16,7 +16,7 @@ fi
 case $(uname -s) in
 Linux) os=linux ;;
 Darwin) os=darwin ;;
-*) echo "This script is for Linux and macOS. See docs/provider/index.md for other systems." >&2 && exit 1 ;;
+*) echo "This script is for Linux and macOS. See docs/install.md for other systems." >&2 && exit 1 ;;
 esac
 case $(uname -m) in
 x86_64) arch=amd64 ;;

@@ -55,7 +55,7 @@ func TestNovita(t *testing.T) { run(t, byHostName, "node", "--test", "tests/sdk/
 
 func TestExamples(t *testing.T) {
 	want := map[string]string{
-		"hello.py":               "hello from a microVM",
+		"hello.py":               "hello from a sandbox",
 		"checkpoint_rollback.py": "inline the rounding: the tests fail, so rolling back\nreject negative amounts: the tests pass, so keeping it\nchanged: pricing.py\n",
 		"forked_evaluation.py":   "always left: 2\nalways right: 3\nalternate: 5\nthe original is still at step 0\n",
 	}

@@ -12,3 +12,8 @@ output "bucket" {
   description = "The data bucket."
   value       = module.plane.bucket
 }
+
+output "dns_records" {
+  description = "The public records that the plane needs."
+  value       = module.plane.dns_records
+}
