@@ -18,6 +18,10 @@ func TestCommandsThatNeedNoPlane(t *testing.T) {
 	if err := os.WriteFile(bad, []byte("version = 1\nproject \"p\" {\n  egress {\n    allow = [\"https://example.com/\"]\n  }\n}\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	ask := filepath.Join(t.TempDir(), "ask.hcl")
+	if err := os.WriteFile(ask, []byte("version = 1\nproject \"default\" {\n  egress { mode = \"ask\" }\n}\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	for _, test := range []struct {
 		args   string
 		status int
@@ -32,6 +36,7 @@ func TestCommandsThatNeedNoPlane(t *testing.T) {
 		{"policy explain --policy " + good + " git.corp.example.com:443", 0, "secrets: git"},
 		{"policy explain --policy " + good + " https://example.com", 1, "is a URL"},
 		{"policy explain --policy " + good + " example.com:99999", 1, "not a port"},
+		{"policy explain --policy " + ask + " example.com", 0, `is held for project "default"`},
 		{"policy explain example.com", 1, "--policy"},
 		{"sandbox list", 1, "paddock dev"},
 		{"sandbox lst", 1, `unknown command "lst"`},

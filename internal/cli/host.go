@@ -59,6 +59,7 @@ func hostDrainCommand() *cobra.Command {
 			if err := client.Check(plane.API.DrainHost(cmd.Context(), args[0])); err != nil {
 				return err
 			}
+			warnIfAlone(cmd, plane, args[0], time.Duration(timeout))
 			err := progress(cmd, "draining", func(io.Writer) error { return awaitEmpty(cmd.Context(), plane, args[0], time.Duration(timeout)) })
 			if err != nil {
 				return err
@@ -68,6 +69,22 @@ func hostDrainCommand() *cobra.Command {
 	}
 	cmd.Flags().Var(&timeout, "timeout", "how long to wait")
 	return cmd
+}
+
+// warnIfAlone explains a drain that would otherwise seem to hang. A failure to look is left to the wait that follows.
+func warnIfAlone(cmd *cobra.Command, plane *client.Client, id string, timeout time.Duration) {
+	hosts, _ := client.Result[[]rest.Host](plane.API.ListHosts(cmd.Context()))
+	if stranded(hosts, id) {
+		cmd.PrintErrf("no other host of its platform is ready: waiting up to %s for one, or for its sandboxes to end\n", timeout)
+	}
+}
+
+// stranded reports whether a host has sandboxes, and nowhere to move them.
+func stranded(hosts []rest.Host, id string) bool {
+	at := slices.IndexFunc(hosts, func(h rest.Host) bool { return h.HostID == id })
+	return at >= 0 && hosts[at].Sandboxes > 0 && !slices.ContainsFunc(hosts, func(h rest.Host) bool {
+		return h.HostID != id && h.State == "ready" && h.Platform == hosts[at].Platform
+	})
 }
 
 // reportLag is the longest that a host takes to hear of a drain and then to report again.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -47,7 +48,7 @@ func policyCheckCommand() *cobra.Command {
 				for _, project := range loaded.Projects {
 					result.Projects = append(result.Projects, project.Name)
 				}
-				return show(cmd, result, fmt.Sprintf("%s is valid, with the projects: %s", args[0], strings.Join(result.Projects, ", ")))
+				return show(cmd, result, fmt.Sprintf("%s is valid, with the projects: %s", args[0], cmp.Or(strings.Join(result.Projects, ", "), "(none)")))
 			}
 			faults, ok := errors.AsType[policy.Errors](err)
 			if !ok {
@@ -71,6 +72,7 @@ type explanation struct {
 	Host      string   `json:"host"`
 	Port      uint16   `json:"port"`
 	Allowed   bool     `json:"allowed"`
+	Ask       bool     `json:"ask"`
 	Rule      string   `json:"rule"`
 	Learned   bool     `json:"learned"`
 	Inspected bool     `json:"inspected"`
@@ -134,7 +136,7 @@ func parseDestination(text string) (host string, port uint16, err error) {
 
 func explainConnection(project *policy.Project, host string, port uint16) explanation {
 	decision := project.Egress.Decide(host, port)
-	e := explanation{Project: project.Name, Host: host, Port: port, Allowed: decision.Allowed, Rule: decision.Rule, Learned: decision.Learned, Secrets: []string{}}
+	e := explanation{Project: project.Name, Host: host, Port: port, Allowed: decision.Allowed, Ask: decision.Ask, Rule: decision.Rule, Learned: decision.Learned, Secrets: []string{}}
 	if e.Allowed {
 		e.Inspected = project.Egress.Inspects(host)
 		for _, secret := range project.Secrets {
@@ -148,6 +150,9 @@ func explainConnection(project *policy.Project, host string, port uint16) explan
 
 func (e explanation) lines() []string {
 	verdict := map[bool]string{true: "allowed", false: "denied"}[e.Allowed]
+	if e.Ask {
+		verdict = "held"
+	}
 	lines := []string{fmt.Sprintf("%s is %s for project %q: %s", net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))), verdict, e.Project, e.Rule)}
 	if _, err := netip.ParseAddr(e.Host); e.Allowed && err != nil {
 		lines = append(lines, "The name must resolve to an address that is public or in private_ranges, and is not denied.")
