@@ -14,7 +14,7 @@ failed=
 for target in $targets; do
   echo "fuzzing $target"
   # By default Go spends up to a minute shrinking each input that reaches new code.
-  go test "${target%:*}" -run '^$' -fuzz "^${target#*:}\$" -fuzztime "${PADDOCK_TEST_FUZZ:-10m}" -fuzzminimizetime 2s || failed="$failed $target"
+  go test "${target%:*}" -run '^$' -fuzz "^${target#*:}\$" -fuzztime "${PADDOCK_TEST_FUZZ:-10m}" -fuzzminimizetime 100x || failed="$failed $target"
 done
 if [ -n "$failed" ]; then
   echo "failed:$failed" >&2
