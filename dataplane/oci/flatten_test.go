@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -27,7 +28,13 @@ import (
 	"github.com/paddock-sandbox/paddock/tests/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	// The fuzz target opens no socket, and its workers could not each make the rig's namespaces.
+	if flag.Parse(); flag.Lookup("test.fuzz").Value.String() != "" {
+		os.Exit(m.Run())
+	}
+	rig.Main(m)
+}
 
 var (
 	file, symlink = registry.Regular, registry.Symlink
@@ -198,9 +205,11 @@ func FuzzArchive(f *testing.F) {
 	f.Add(seed)
 	f.Add(saved(f, registry.Image(f, v1.Config{}, seed)))
 	config := rig.Must(registry.Image(f, v1.Config{}, seed).RawConfigFile())(f)
+	f.Add(registry.Tar(f, shell, file("etc/passwd", "root:x:0:0::/root:/bin/sh\na:x:1000:1000::/:\n"), file("etc/group", "a:x:1000:\n"), file("etc/os-release", "ID=debian\nVERSION_CODENAME=a\n")))
+	project := projectWith(f, "")
 	f.Fuzz(func(t *testing.T, input []byte) {
 		open := func(context.Context) (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(input)), nil }
-		image := rig.Must(newImage(projectWith(t, ""), config, []layer{{open: open, size: int64(len(input))}}))(t)
+		image := rig.Must(newImage(project, config, []layer{{open: open, size: int64(len(input))}}))(t)
 		image.close = func() {}
 		_, asLayer := flatten(t, image, nil)
 		_, asArchive := flattenArchive(t, input)
