@@ -23,6 +23,7 @@ func FuzzSplit(f *testing.F) {
 	end := slices.Concat(word(flagEnd), []byte{sectionFull}, []byte("devices"))
 	f.Add(slices.Concat(start, word(flagZero), name("rom"), []byte{1}, word(flagZero), name(ramBlock), []byte{0}, word(pageSize|flagZero|flagSameBlock), []byte{0}, end))
 	f.Add(slices.Concat(start, word(3*pageSize|flagPage), name(ramBlock), make([]byte, pageSize), end))
+	f.Add(slices.Concat(start, word(3*pageSize|flagPage), name(ramBlock), make([]byte, pageSize), word(pageSize|flagSizes), name(ramBlock), word(pageSize), end))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		var memory, again extent
 		var devices, same bytes.Buffer
