@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -30,6 +31,12 @@ func (j *memoryJournal) Record(_ context.Context, _ catalog.Sandbox, event audit
 	return j.err
 }
 
+func (j *memoryJournal) all() []audit.Event {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.events)
+}
+
 func (j *memoryJournal) Note(ctx context.Context, row catalog.Sandbox, event audit.Event) {
 	_ = j.Record(ctx, row, event)
 }
@@ -51,13 +58,14 @@ func TestATallyBoundsAFloodAndCountsAllOfIt(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if err := record("quiet", "0"); err != nil || len(j.events) != tallyKinds+2 || j.events[tallyKinds].Type != eventThrottled || j.events[tallyKinds+1].Message != "quiet" {
-			t.Fatalf("got %v and %d events, want the first %d, the throttling, and the other project's", err, len(j.events), tallyKinds)
+		err := record("quiet", "0")
+		if events := j.all(); err != nil || len(events) != tallyKinds+2 || events[tallyKinds].Type != eventThrottled || events[tallyKinds+1].Message != "quiet" {
+			t.Fatalf("got %v and %d events, want the first %d, the throttling, and the other project's", err, len(events), tallyKinds)
 		}
 		time.Sleep(tallyWindow + time.Second)
 		synctest.Wait()
 		counted := tallyKinds
-		for _, event := range j.events {
+		for _, event := range j.all() {
 			number, _ := strconv.Atoi(event.Detail["repeats"] + event.Detail["count"])
 			counted += number
 		}

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -45,10 +46,17 @@ func standIns(t *testing.T) (locations map[string]string, changes *atomic.Int32)
 	gcs, err := fakestorage.NewServerWithOptions(fakestorage.Options{Scheme: "http", Host: "127.0.0.1", PublicHost: "127.0.0.1"})
 	check(t, err)
 	t.Cleanup(gcs.Stop)
+	var turn sync.Mutex // its reads of a versioned object race with each other
+	inTurn := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		turn.Lock()
+		defer turn.Unlock()
+		gcs.HTTPHandler().ServeHTTP(w, r)
+	}))
+	t.Cleanup(inTurn.Close)
 	gcs.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: "plane", VersioningEnabled: true})
 	for name, value := range map[string]string{
 		"AWS_EC2_METADATA_DISABLED": "true", "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1", "AWS_ENDPOINT_URL": s3.URL,
-		"AWS_PROFILE": "", "HOME": t.TempDir(), "STORAGE_EMULATOR_HOST": strings.TrimPrefix(gcs.URL(), "http://"), "GCE_METADATA_HOST": s3.Listener.Addr().String(),
+		"AWS_PROFILE": "", "HOME": t.TempDir(), "STORAGE_EMULATOR_HOST": inTurn.Listener.Addr().String(), "GCE_METADATA_HOST": s3.Listener.Addr().String(),
 	} {
 		t.Setenv(name, value)
 	}
