@@ -72,7 +72,8 @@ func New(keys *keyring.Keyring, scope Scope, path string, seconds int, now time.
 // cleanPath refuses what a browser would take for another origin.
 func cleanPath(path string) (string, error) {
 	u, err := url.Parse(path)
-	if err != nil || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.HasPrefix(u.Path, ownPaths) {
+	// String may undo an escape, so that /%2f becomes two slashes.
+	if err != nil || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.HasPrefix(u.String(), "//") || strings.HasPrefix(u.Path, ownPaths) {
 		return "", refusal.Invalid.Errorf("path must be a URL's path, which starts with one slash and not with %s", ownPaths)
 	}
 	if path = u.String(); len(path) > maxPath {

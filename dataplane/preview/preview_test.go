@@ -149,7 +149,7 @@ func TestAReplyTouchesNoOtherHostsCookies(t *testing.T) {
 }
 
 func FuzzLink(f *testing.F) {
-	for _, path := range []string{"/", "/a b?c=d#e", `/\example.com`, "/%2f/example.com", "a=b; " + cookieName + "=c", "a=b;\tDomain =example.com; Path=/"} {
+	for _, path := range []string{"/", "/a b?c=d#e", `/\example.com`, "/%2f/example.com", "/%2f\xf1", "/%2fexample.com/a b", "a=b; " + cookieName + "=c", "a=b;\tDomain =example.com; Path=/"} {
 		f.Add(path)
 	}
 	keys := newKeys(f)
