@@ -12,8 +12,9 @@ type excerpt struct {
 func (e *excerpt) Write(p []byte) (int, error) {
 	e.total += len(p)
 	e.head = append(e.head, p[:min(len(p), e.limit-len(e.head))]...)
-	if e.tail = append(e.tail, p[max(0, len(p)-e.limit):]...); len(e.tail) > 4*e.limit {
-		e.tail = slices.Delete(e.tail, 0, len(e.tail)-e.limit)
+	keep := e.limit + 1 // more than can be shown, so that lastLines always chooses where it starts
+	if e.tail = append(e.tail, p[max(0, len(p)-keep):]...); len(e.tail) > 4*keep {
+		e.tail = slices.Delete(e.tail, 0, len(e.tail)-keep)
 	}
 	return len(p), nil
 }

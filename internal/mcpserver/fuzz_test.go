@@ -11,6 +11,7 @@ import (
 
 func FuzzText(f *testing.F) {
 	f.Add([]byte("one\ntwo é\n\x1b[31mthree\x1b[0m 語語語語語語語語\n"), uint8(9), uint8(2))
+	f.Add([]byte("語誦語"), uint8(3), uint8(38))
 	f.Fuzz(func(t *testing.T, text []byte, size, n uint8) {
 		limit := int(size) + utf8.UTFMax
 		e := excerpt{limit: limit}
