@@ -177,6 +177,9 @@ func (c *Command) Feed(ctx context.Context, input io.Reader, terminal bool) erro
 		}
 		if errors.Is(err, io.EOF) && !terminal {
 			_, err = c.sandbox.Process.CloseStdin(ctx, connect.NewRequest(&process.CloseStdinRequest{Process: c.selector()}))
+			if connect.CodeOf(err) == connect.CodeNotFound { // it has ended on what it was given
+				return nil
+			}
 			return err
 		} else if err != nil {
 			return err
