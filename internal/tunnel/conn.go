@@ -32,6 +32,8 @@ type Conn struct {
 	attached, gotFIN, closed    bool
 	readErr, writeErr           error
 	readDeadline, writeDeadline time.Time
+	gateWait                    context.Context // see interrupted; nil until a write waits at the gate
+	endGateWait                 context.CancelFunc
 	readable                    sync.Cond
 	inbox                       inbox
 	window                      int // how much more the peer may send
@@ -73,13 +75,32 @@ func (c *Conn) Write(p []byte) (int, error) {
 		if err != nil {
 			return written, err
 		}
-		size := c.session.gate.admit(min(len(p)-written, c.session.frameLimit(c.sent)), c.sent)
+		size := c.session.gate.admit(min(len(p)-written, c.session.frameLimit(c.sent)), c.sent, c.interrupted)
+		if size == 0 && written < len(p) {
+			continue // writable says why, unless the deadline has only moved
+		}
 		n, err := stream.Write(p[written : written+size])
 		written += n
 		if err = c.wrote(n, err); err != nil || written == len(p) {
 			return written, err
 		}
 	}
+}
+
+// interrupted returns a channel that is closed when writing fails, or its deadline passes or changes.
+func (c *Conn) interrupted() <-chan struct{} {
+	c.session.mu.Lock()
+	defer c.session.mu.Unlock()
+	switch {
+	case c.writeErr != nil:
+		return c.done
+	case c.gateWait != nil:
+	case c.writeDeadline.IsZero():
+		c.gateWait, c.endGateWait = context.WithCancel(context.Background())
+	default:
+		c.gateWait, c.endGateWait = context.WithDeadline(context.Background(), c.writeDeadline)
+	}
+	return c.gateWait.Done()
 }
 
 // wrote takes the result of a write to yamux, and returns its error as the caller is to see it.
@@ -216,6 +237,7 @@ func (c *Conn) setDeadlines(read, write *time.Time) (err error) {
 	}
 	if write != nil && c.writeErr == nil {
 		c.writeDeadline = *write
+		c.interrupt()
 		err = c.stream.SetWriteDeadline(*write)
 	}
 	return err
@@ -258,11 +280,20 @@ func (c *Conn) account() []*Budget {
 	return c.budgets
 }
 
+// interrupt wakes a write that waits at the gate.
+func (c *Conn) interrupt() {
+	if c.gateWait != nil {
+		c.endGateWait()
+		c.gateWait = nil
+	}
+}
+
 func (c *Conn) stopWrites(cause error) {
 	if c.writeErr == nil {
 		close(c.done)
 	}
 	c.writeErr = cause
+	c.interrupt()
 	if c.stream != nil {
 		_ = c.stream.SetWriteDeadline(longAgo) // never fails
 	}

@@ -49,11 +49,20 @@ func newGate(conn net.Conn) *gate {
 }
 
 // admit waits until some of n bytes may be written, and returns how many. sent is what their stream has sent so far.
-func (g *gate) admit(n, sent int) int {
+// It returns 0 if the channel from interrupted closes first, and asks for that only when it has to wait.
+func (g *gate) admit(n, sent int, interrupted func() <-chan struct{}) int {
 	if g == nil || n <= ungated {
 		return n
 	}
-	g.turn <- struct{}{}
+	select {
+	case g.turn <- struct{}{}:
+	default:
+		select {
+		case g.turn <- struct{}{}:
+		case <-interrupted():
+			return 0
+		}
+	}
 	defer func() { <-g.turn }()
 	if time.Since(g.seenAt) > gatePoll {
 		g.room = 0
@@ -70,7 +79,11 @@ func (g *gate) admit(n, sent int) int {
 			return n
 		}
 		if g.room = state.room(sent < streamWindow); g.room < ungated {
-			time.Sleep(pause)
+			select {
+			case <-time.After(pause):
+			case <-interrupted():
+				return 0
+			}
 		}
 	}
 	n = min(n, g.room)

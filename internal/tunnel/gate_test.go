@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"io"
 	"net"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +15,8 @@ var farSocket = socketState{
 	inFlight: 1 << 20, rate: 100e6, roundTrip: 50 * time.Millisecond, slowStart: true,
 	peerSpare: 1 << 20, congestionSpare: 1 << 20, bufferSpare: 1 << 20,
 }
+
+func never() <-chan struct{} { return nil }
 
 func TestRoomIsTheTightestLimitThatApplies(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -49,9 +52,9 @@ func TestGateHoldsOnlyLargeWritesAndOnlyWhileThePeerReads(t *testing.T) {
 			return full, nil
 		}}
 		large := make(chan int)
-		go func() { large <- g.admit(MaxWrite, 0) }()
+		go func() { large <- g.admit(MaxWrite, 0, never) }()
 		synctest.Wait()
-		if got := g.admit(ungated, 0); got != ungated || time.Since(start) != 0 {
+		if got := g.admit(ungated, 0, never); got != ungated || time.Since(start) != 0 {
 			t.Errorf("a small write: got %d bytes after %v, want all at once", got, time.Since(start))
 		}
 		if got := <-large; got != MaxWrite || time.Since(start) < reading {
@@ -75,7 +78,51 @@ func TestGateSeesTheSocketBeneathAProxysTLS(t *testing.T) {
 		t.Errorf("got %+v, want an idle socket that has delivered 1000 bytes since %+v", got, before)
 	}
 	near.Close()
-	if got := g.admit(MaxWrite, 0); got != MaxWrite {
+	if got := g.admit(MaxWrite, 0, never); got != MaxWrite {
 		t.Errorf("a closed socket admitted %d bytes, want all, so that the write fails", got)
+	}
+}
+
+func TestAWriteAtTheGateHeedsItsDeadlineAndClose(t *testing.T) {
+	const soon, opens = 100 * time.Millisecond, 500 * time.Millisecond
+	for name, c := range map[string]struct {
+		deadline  time.Duration
+		meanwhile func(near, far *Conn) error
+		after     time.Duration
+		want      error
+	}{
+		"a deadline":             {2 * soon, func(_, _ *Conn) error { return nil }, 2 * soon, os.ErrDeadlineExceeded},
+		"a deadline that is new": {time.Hour, func(c, _ *Conn) error { return c.SetWriteDeadline(longAgo) }, soon, os.ErrDeadlineExceeded},
+		"a deadline that goes":   {2 * soon, func(c, _ *Conn) error { return c.SetWriteDeadline(time.Time{}) }, opens, nil},
+		"Close":                  {time.Hour, func(c, _ *Conn) error { return c.Close() }, soon, net.ErrClosed},
+		"the other end's Abort":  {time.Hour, func(_, c *Conn) error { c.Abort(); return nil }, soon, ErrReset},
+	} {
+		for place, queued := range map[string]bool{"first": false, "behind another": true} {
+			t.Run(name+", "+place, func(t *testing.T) {
+				simulate(t, rigOptions{}, func(t *testing.T, r *rig, s *Session) {
+					near, far := r.pair(s)
+					start := time.Now()
+					s.gate = &gate{turn: make(chan struct{}, 1), inspect: func() (socketState, error) {
+						state := farSocket
+						if state.acked = 1; time.Since(start) < opens {
+							state.unsent = 1 << 20
+						}
+						return state, nil
+					}}
+					if queued {
+						go s.gate.admit(MaxWrite, 0, never)
+						synctest.Wait()
+					}
+					wantErr(t, "setting the deadline", near.SetWriteDeadline(start.Add(c.deadline)), nil)
+					time.AfterFunc(soon, func() { wantErr(t, "meanwhile", c.meanwhile(near, far), nil) })
+					n, err := near.Write(make([]byte, 2*ungated))
+					wantErr(t, "the write", err, c.want)
+					if took := time.Since(start); took.Truncate(soon) != c.after || (n == 2*ungated) != (c.want == nil) {
+						t.Errorf("it wrote %d bytes in %s on a fake clock, want an end after %s", n, took, c.after)
+					}
+					time.Sleep(opens) // for the other writer
+				})
+			})
+		}
 	}
 }
