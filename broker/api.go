@@ -64,7 +64,7 @@ func (s *Server) newAPI() *http.Server {
 		TLSConfig:      &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: s.certificate, NextProtos: []string{"http/1.1"}},
 		Protocols:      http1(),
 		ReadTimeout:    apiTimeout,
-		WriteTimeout:   apiTimeout,
+		WriteTimeout:   2 * apiTimeout, // it includes the reading of the body, and one that is late must still be answered
 		MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog:       s.log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug}),
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"maps"
@@ -61,8 +62,28 @@ func TestLimitsOfAnAdminRequest(t *testing.T) {
 			t.Errorf("got %d %s, want 400 with %q", status, got, want)
 		}
 	}
-	if api := (&Server{log: hclog.NewNullLogger()}).newAPI(); api.ReadTimeout != 30*time.Second {
-		t.Errorf("net/http is to read one within %s", api.ReadTimeout)
+}
+
+func TestLimitOfAnAdminRequestsTime(t *testing.T) {
+	for delay, want := range map[time.Duration]string{30*time.Second - 1: "HTTP/1.1 204", 30*time.Second + 1: "HTTP/1.1 400"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &Server{log: hclog.NewNullLogger(), ledger: must(newLedger(Limits{})), operatorHash: sha256.Sum256([]byte("token"))}
+			api, conns := s.newAPI(), newHandoff(&net.TCPAddr{})
+			api.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				r.RemoteAddr, r.Pattern = "192.0.2.1:1", tunnelsRoute // which needs no registry
+				s.answer(w, r, func(c call) (any, error) { return nil, c.decode(new(struct{})) })
+			})
+			go func() { _ = api.Serve(conns) }()
+			defer api.Close()
+			near, far := net.Pipe()
+			conns.offer(far)
+			must(io.WriteString(near, "PUT / HTTP/1.1\r\nHost: broker\r\nAuthorization: Bearer token\r\nConnection: close\r\nContent-Length: 2\r\n\r\n{"))
+			time.AfterFunc(delay, func() { _, _ = io.WriteString(near, "}") })
+			if got, err := io.ReadAll(near); !strings.HasPrefix(string(got), want) {
+				t.Errorf("a body that ends after %s: got %q and %v, want %s", delay, got, err, want)
+			}
+			time.Sleep(time.Second) // net/http lingers over a body that it has not read
+		})
 	}
 }
 
