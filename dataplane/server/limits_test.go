@@ -193,10 +193,10 @@ func TestLimitOfKindsOfACountedEvent(t *testing.T) {
 		counter := &tally{journal: j}
 		record := func(kind int, want ...string) {
 			t.Helper()
-			before := len(j.events)
+			before := len(j.all())
 			err := counter.record(t.Context(), tallyGroup{"auth.refused", "p", ""}, strconv.Itoa(kind), catalog.Sandbox{}, func() audit.Event { return audit.Event{} })
 			var got []string
-			for _, event := range j.events[before:] {
+			for _, event := range j.all()[before:] {
 				got = append(got, event.Type+event.Detail["limit"])
 			}
 			if err != nil || fmt.Sprint(got) != fmt.Sprint(want) {

@@ -29,7 +29,10 @@ func TestLimitsOfTheCache(t *testing.T) {
 		wantKept := func(want int) {
 			t.Helper()
 			synctest.Wait()
-			if c.trim(); len(c.entries) != want || want > 0 && c.entries["newer"] == nil {
+			c.trim()
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			if len(c.entries) != want || want > 0 && c.entries["newer"] == nil {
 				t.Errorf("got %v, want the %d read last", c.entries, want)
 			}
 		}
