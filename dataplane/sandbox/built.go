@@ -108,6 +108,12 @@ func (m *Manager) warmState(ctx context.Context, build catalog.Build, size drive
 	return stored.ID, nil
 }
 
+func warmInTime(ctx context.Context, shell template.Shell, spec template.Spec, output io.Writer) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, readyWithin, fmt.Errorf("it was not ready within %s", readyWithin))
+	defer cancel()
+	return shell.Warm(ctx, spec, output)
+}
+
 // WarmBuild has a workshop make a build's warm state for this host, in the place of any that it has.
 func (m *Manager) WarmBuild(ctx context.Context, build catalog.Build, output io.Writer) (*snapshot.Manifest, error) {
 	variant := m.Templates.Variant(build.Spec)
@@ -116,9 +122,9 @@ func (m *Manager) WarmBuild(ctx context.Context, build catalog.Build, output io.
 		return nil, err
 	}
 	defer w.Close(ctx)
-	launching, cancel := context.WithTimeoutCause(ctx, readyWithin, fmt.Errorf("it was not ready within %s", readyWithin))
-	defer cancel()
-	if err := w.Shell(launching, func(ctx context.Context, shell template.Shell) error { return shell.Warm(ctx, build.Spec, output) }); err != nil {
+	if err := w.Shell(ctx, func(ctx context.Context, shell template.Shell) error {
+		return warmInTime(ctx, shell, build.Spec, output)
+	}); err != nil {
 		return nil, &LaunchError{err}
 	}
 	stored, unpin, err := w.Save(ctx, true)

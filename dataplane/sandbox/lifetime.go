@@ -73,16 +73,23 @@ func (m *Manager) expired(row catalog.Sandbox) bool {
 	return !time.Now().Before(m.deadline(row)) && !row.Holds.Active()
 }
 
-func (m *Manager) expireLoop(ctx context.Context) {
+// unlessReprieved calls expire every so often, except while the catalog is down and for the reprieve after that.
+func unlessReprieved(ctx context.Context, up func() bool, expire func()) {
 	var reprieve time.Duration
 	every(ctx, expireEvery, func() {
-		if !m.Catalog.Up() {
+		switch {
+		case !up():
 			reprieve = min(reprieve+expireEvery, maxReprieve)
-			return
-		} else if reprieve > 0 {
+		case reprieve > 0:
 			reprieve -= expireEvery
-			return
+		default:
+			expire()
 		}
+	})
+}
+
+func (m *Manager) expireLoop(ctx context.Context) {
+	unlessReprieved(ctx, m.Catalog.Up, func() {
 		for _, inst := range m.instances() {
 			if row := inst.current(); (m.expired(row) || m.checkDriver(row.Project) != nil) && inst.expiring.CompareAndSwap(false, true) {
 				go func() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/paddock-sandbox/paddock/dataplane/driver"
 	"github.com/paddock-sandbox/paddock/dataplane/guestlink"
 	"github.com/paddock-sandbox/paddock/dataplane/keyring"
+	"github.com/paddock-sandbox/paddock/dataplane/snapshot"
 	"github.com/paddock-sandbox/paddock/dataplane/template"
 	"github.com/paddock-sandbox/paddock/internal/policy"
 )
@@ -165,6 +167,54 @@ func TestLimitOfTheWaitForABootedSandbox(t *testing.T) {
 		}
 		if fmt.Sprint(got) != "[40s]" {
 			t.Errorf("it was recorded as unready after %s on a fake clock", got)
+		}
+	})
+}
+
+func TestLimitOfTheReprieveAfterAnOutage(t *testing.T) {
+	for outage, want := range map[time.Duration]time.Duration{119 * time.Second: 119 * time.Second, 2 * time.Minute: 2 * time.Minute, 121 * time.Second: 2 * time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			back := time.Now().Add(outage)
+			ctx, expired := context.WithCancel(t.Context())
+			unlessReprieved(ctx, func() bool { return time.Now().After(back) }, expired)
+			if got := time.Since(back).Truncate(time.Second); got != want {
+				t.Errorf("after an outage of %s: nothing expired for %s on a fake clock, want %s", outage, got, want)
+			}
+		})
+	}
+}
+
+// stuckGuest is never saved.
+type stuckGuest struct{ driver.Guest }
+
+func (stuckGuest) Save(ctx context.Context, _ string, _ bool) error {
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestLimitOfTheLastSave(t *testing.T) {
+	store, err := snapshot.Open(t.Context(), snapshot.Options{BucketURL: "file://" + t.TempDir(), CacheDir: t.TempDir()})
+	check(t, err)
+	defer store.Close()
+	synctest.Test(t, func(t *testing.T) {
+		m, start := &Manager{Config: Config{Store: store}}, time.Now()
+		inst := &instance{guest: stuckGuest{}, link: guestlink.New(stuckGuest{})}
+		inst.link.Daemon.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }
+		if _, _, err := m.saveLast(t.Context(), inst); !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != 3*time.Minute {
+			t.Errorf("got %v after %s on a fake clock", err, time.Since(start))
+		}
+	})
+}
+
+func TestLimitOfTheWaitForTheReadyCommand(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, silent := time.Now(), roundTripper(func(r *http.Request) (*http.Response, error) {
+			<-r.Context().Done()
+			return nil, r.Context().Err()
+		})
+		err := warmInTime(t.Context(), template.Shell{Daemon: &http.Client{Transport: silent}}, template.Spec{Ready: "check"}, io.Discard)
+		if !strings.Contains(fmt.Sprint(err), "not ready within 10m") || time.Since(start) != 10*time.Minute {
+			t.Errorf("got %v after %s on a fake clock", err, time.Since(start))
 		}
 	})
 }

@@ -59,6 +59,8 @@ func TestAnExpiredSignIn(t *testing.T) {
 	s.play(t, "expiry.test.js", "POLICY_FILE="+s.Path("policy.hcl"))
 }
 
+func TestDisplaySizes(t *testing.T) { newStage(t).play(t, "sizes.test.js") }
+
 func TestTheParsers(t *testing.T) { newStage(t).play(t, "parsers.test.js") }
 
 // A host records 200 of a sandbox's events a second, so these go straight into its log while it is stopped.

@@ -1,14 +1,21 @@
 package limits
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/paddock-sandbox/paddock/api/envd/filesystem"
+	"github.com/paddock-sandbox/paddock/api/envd/filesystem/filesystemconnect"
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
 	"github.com/paddock-sandbox/paddock/dataplane/console"
 	"github.com/paddock-sandbox/paddock/dataplane/sandbox"
@@ -107,4 +114,34 @@ func TestTheConsolesTerminals(t *testing.T) {
 	last := reply{httptest.NewRecorder(), t}
 	b.send(last, route, "", http.Header{"Upgrade": {"websocket"}})
 	last.want(http.StatusServiceUnavailable, "256 terminals open, which is the limit")
+}
+
+// paddedDirectory is a guest's file system, whose every path is a directory with a listing of the given size.
+type paddedDirectory struct {
+	filesystemconnect.UnimplementedFilesystemHandler
+	size atomic.Int32
+}
+
+func (*paddedDirectory) Stat(_ context.Context, req *connect.Request[filesystem.StatRequest]) (*connect.Response[filesystem.StatResponse], error) {
+	return connect.NewResponse(&filesystem.StatResponse{Entry: &filesystem.EntryInfo{Path: req.Msg.GetPath(), Type: filesystem.FileType_FILE_TYPE_DIRECTORY}}), nil
+}
+
+func (d *paddedDirectory) ListDir(context.Context, *connect.Request[filesystem.ListDirRequest]) (*connect.Response[filesystem.ListDirResponse], error) {
+	size := int(d.size.Load())
+	entry := &filesystem.EntryInfo{Name: "the entry", Group: strings.Repeat("x", size)}
+	list := &filesystem.ListDirResponse{Entries: []*filesystem.EntryInfo{entry}}
+	entry.Group = entry.GetGroup()[proto.Size(list)-size:]
+	return connect.NewResponse(list), nil
+}
+
+func TestTheSizeOfAListing(t *testing.T) {
+	b, dir := newBrowser(t), &paddedDirectory{}
+	list := "GET " + b.create("{}") + "/files?path=/tmp"
+	for _, guest := range b.Driver.Guests() {
+		guest.Mux.Handle(filesystemconnect.NewFilesystemHandler(dir))
+	}
+	dir.size.Store(16 << 20)
+	b.ask(list, "").want(http.StatusOK, "the entry")
+	dir.size.Add(1)
+	b.ask(list, "").want(http.StatusRequestEntityTooLarge, "16 MiB for a directory")
 }

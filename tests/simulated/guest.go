@@ -32,6 +32,8 @@ type Guest struct {
 	Hung atomic.Bool
 	// Commands counts those that it was asked to run.
 	Commands atomic.Int32
+	// Mux is its daemon's, to which a test may add a service.
+	Mux *http.ServeMux
 
 	driver    *Driver
 	ns        *netns.Namespace
@@ -49,7 +51,7 @@ func newGuest(d *Driver) (*Guest, error) {
 		return nil, err
 	}
 	mux := http.NewServeMux()
-	g := &Guest{driver: d, ns: ns, server: &http.Server{Handler: mux}, done: make(chan struct{})}
+	g := &Guest{Mux: mux, driver: d, ns: ns, server: &http.Server{Handler: mux}, done: make(chan struct{})}
 	mux.Handle(guestv1connect.NewControlHandler(agreeable{guest: g}))
 	mux.Handle(processconnect.NewProcessHandler(agreeable{guest: g}))
 	return g, ns.Do(func() error {
