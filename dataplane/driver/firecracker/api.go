@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/firecracker-microvm/firecracker-go-sdk/client"
@@ -44,6 +45,7 @@ func withAPI(ctx context.Context, m *microvm.Machine, use func(context.Context, 
 func converse(ctx context.Context, dial func(context.Context) (net.Conn, error), use func(context.Context, api) error) error {
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
+	var cut atomic.Bool
 	transport := &http.Transport{
 		DisableCompression: true,
 		MaxConnsPerHost:    1,
@@ -52,7 +54,7 @@ func converse(ctx context.Context, dial func(context.Context) (net.Conn, error),
 			if err != nil {
 				return nil, err
 			}
-			return &boundedConn{Conn: conn, replies: io.LimitedReader{R: conn, N: maxReplies}}, nil
+			return &boundedConn{Conn: conn, replies: io.LimitedReader{R: conn, N: maxReplies}, cut: &cut}, nil
 		},
 	}
 	defer transport.CloseIdleConnections()
@@ -61,7 +63,11 @@ func converse(ctx context.Context, dial func(context.Context) (net.Conn, error),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return errors.New("the VMM sent a redirect") },
 	})
 	calls.Debug = false // else a DEBUG variable in the environment prints every call
-	return use(ctx, api{ops.New(calls, strfmt.Default), calls})
+	err := use(ctx, api{ops.New(calls, strfmt.Default), calls})
+	if err != nil && cut.Load() { // a reader may have complained of the part that it got
+		return errLongReply
+	}
+	return err
 }
 
 var errLongReply = fmt.Errorf("the VMM's reply is over %d bytes", maxReplies)
@@ -69,10 +75,12 @@ var errLongReply = fmt.Errorf("the VMM's reply is over %d bytes", maxReplies)
 type boundedConn struct {
 	net.Conn
 	replies io.LimitedReader
+	cut     *atomic.Bool
 }
 
 func (c *boundedConn) Read(p []byte) (int, error) {
 	if c.replies.N == 0 {
+		c.cut.Store(true)
 		return 0, errLongReply
 	}
 	return c.replies.Read(p)
