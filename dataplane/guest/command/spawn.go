@@ -15,10 +15,9 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/paddock-sandbox/paddock/api/envd/process"
+	"github.com/paddock-sandbox/paddock/api/guestv1"
 	"github.com/paddock-sandbox/paddock/dataplane/guest/identity"
 )
-
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // program is a checked request to run something.
 type program struct {
@@ -39,7 +38,7 @@ func resolve(config *process.ProcessConfig, user identity.User, sandbox identity
 	if err := identity.CheckEnvs(config.GetEnvs()); err != nil {
 		return program{}, invalid("%w", err)
 	}
-	envs := map[string]string{"PATH": defaultPath, "HOME": user.Home, "USER": user.Name, "LOGNAME": user.Name}
+	envs := map[string]string{"PATH": guestv1.DefaultPath, "HOME": user.Home, "USER": user.Name, "LOGNAME": user.Name}
 	maps.Copy(envs, sandbox.Envs)
 	maps.Copy(envs, config.GetEnvs())
 	for name, value := range envs {
