@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -173,7 +174,8 @@ func (a audited) output(t *testing.T) {
 	if wantDetail(t, long, "truncated", "true"); long.Attachment.Size > 8<<10 || !strings.HasPrefix(rig.Attachment(t, export, long), strings.Repeat("y\n", 3000)) {
 		t.Errorf("got %+v, want the output's first 8 KiB", long.Attachment)
 	}
-	cast := rig.Attachment(t, export, of("read -r"))
+	// A terminal writes a line and its end apart, so they may be read apart too.
+	cast := regexp.MustCompile(`"\]\n\[[\d.]+,"o","\\r`).ReplaceAllString(rig.Attachment(t, export, of("read -r")), `\r`)
 	for _, want := range []string{`{"version":2,"width":90,"height":30,`, `,"r","100x40"]`, `got typed ***\r\n`} {
 		if !strings.Contains(cast, want) {
 			t.Errorf("the recording lacks %s:\n%s", want, cast)
