@@ -133,7 +133,8 @@ func (v *VMM) arguments(boot microvm.Boot) []string {
 			"-object", fmt.Sprintf("memory-backend-file,id=%s,size=%dM,share=off,mem-path=%s", ramBlock, res.MemoryMB, escape(boot.Memory)))
 	}
 	// A guest that has to calibrate its clock under a busy emulator can hang.
-	kernelArgs := fmt.Sprintf("%s tsc=reliable no_timer_check tsc_early_khz=%d reboot=t mitigations=off", boot.KernelArgs, v.tscKHz)
+	// QEMU 7.2's CMPXCHG16B can leave garbage in the flags, which crashes a kernel that is interrupted just after it.
+	kernelArgs := fmt.Sprintf("%s tsc=reliable no_timer_check tsc_early_khz=%d clearcpuid=cx16 reboot=t mitigations=off", boot.KernelArgs, v.tscKHz)
 	return append(args, "-initrd", filepath.Base(boot.Initrd), "-append", kernelArgs,
 		"-object", fmt.Sprintf("memory-backend-ram,id=%s,size=%dM", ramBlock, res.MemoryMB))
 }
