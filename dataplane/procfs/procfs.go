@@ -39,6 +39,9 @@ func ParseStat(text []byte) (Stat, bool) {
 // It reads /proc/meminfo and a cgroup's counts of events.
 func Figure(text, name string) (int64, error) {
 	for line := range strings.Lines(text) {
+		if !strings.Contains(line, name) { // gVisor's keeper asks several times a second
+			continue
+		}
 		fields := strings.Fields(line)
 		if len(fields) < 2 || strings.TrimSuffix(fields[0], ":") != name {
 			continue

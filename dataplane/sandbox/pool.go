@@ -87,7 +87,13 @@ func (ps *pools) remove(s *spare) {
 // takeSpare claims a guest that was started as row's would be. It returns nil if none is ready.
 func (m *Manager) takeSpare(row catalog.Sandbox) *spare {
 	ps := &m.pools
-	want := m.blueprintOf(row)
+	ps.mu.Lock()
+	none := len(ps.all) == 0
+	ps.mu.Unlock()
+	if none {
+		return nil
+	}
+	want := m.blueprintOf(row) // it hashes, so not under the lock
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
 	if at := slices.IndexFunc(ps.spares, func(s *spare) bool { return s.state == ready && s.plan == want }); at >= 0 {
