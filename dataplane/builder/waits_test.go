@@ -1,8 +1,6 @@
 package builder
 
 import (
-	"context"
-	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -10,11 +8,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/paddock-sandbox/paddock/dataplane/audit"
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
-	"github.com/paddock-sandbox/paddock/dataplane/keyring"
 	"github.com/paddock-sandbox/paddock/dataplane/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/dataplane/sandbox/sandboxtest"
 )
 
 func check(t *testing.T, err error) {
@@ -26,17 +22,8 @@ func check(t *testing.T, err error) {
 
 // requestBuild returns a builder that never has a turn to give, and a build that waits to be started.
 func requestBuild(t *testing.T) (*Builder, catalog.Build) {
-	dir, m := t.TempDir(), &sandbox.Manager{}
-	check(t, keyring.CreateWrappingKey(dir+"/key"))
-	key, err := keyring.LoadWrappingKey(dir + "/key")
-	check(t, err)
-	m.Catalog, err = catalog.Open(t.Context(), dir+"/catalog.db", key)
-	check(t, err)
-	m.Events, err = audit.Open(dir + "/events")
-	check(t, err)
-	t.Cleanup(func() { check(t, errors.Join(m.Events.Close(), m.Catalog.Close())) })
-	m.Policy, err = policy.Watch(t.Context(), func(context.Context) (*policy.Policy, error) { return policy.Default(), nil }, time.Hour, nil)
-	check(t, errors.Join(err, m.Catalog.Join(t.Context(), "self", catalog.Report{})))
+	m := &sandbox.Manager{}
+	m.Catalog, m.Events, m.Policy = sandboxtest.Parts(t)
 	build, err := m.Catalog.AddBuild(t.Context(), "app", "tpl", catalog.Build{Project: "p"})
 	check(t, err)
 	return &Builder{sandboxes: m, catalog: m.Catalog, turns: turns{host: semaphore.NewWeighted(0)}}, build

@@ -11,11 +11,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"golang.org/x/sys/unix"
 
-	"github.com/paddock-sandbox/paddock/dataplane/audit"
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
-	"github.com/paddock-sandbox/paddock/dataplane/keyring"
 	"github.com/paddock-sandbox/paddock/dataplane/sandbox"
-	"github.com/paddock-sandbox/paddock/internal/policy"
+	"github.com/paddock-sandbox/paddock/dataplane/sandbox/sandboxtest"
 )
 
 func TestLimitOfSilence(t *testing.T) {
@@ -57,18 +55,8 @@ func TestLimitOfAPeersSilenceIsSetOnItsSocket(t *testing.T) {
 
 // fullHost has a catalog and a log, and room for no sandbox.
 func fullHost(t *testing.T) *sandbox.Manager {
-	dir := t.TempDir()
-	check(t, keyring.CreateWrappingKey(dir+"/key"))
-	key, err := keyring.LoadWrappingKey(dir + "/key")
-	check(t, err)
 	m := &sandbox.Manager{Config: sandbox.Config{HostID: "self", TransitionTimeout: time.Minute, Logger: hclog.NewNullLogger()}}
-	m.Catalog, err = catalog.Open(t.Context(), dir+"/catalog.db", key)
-	check(t, err)
-	m.Events, err = audit.Open(dir + "/events")
-	check(t, err)
-	t.Cleanup(func() { check(t, errors.Join(m.Events.Close(), m.Catalog.Close())) })
-	m.Policy, err = policy.Watch(t.Context(), func(context.Context) (*policy.Policy, error) { return policy.Default(), nil }, time.Hour, nil)
-	check(t, errors.Join(err, m.Catalog.Join(t.Context(), "self", catalog.Report{})))
+	m.Catalog, m.Events, m.Policy = sandboxtest.Parts(t)
 	return m
 }
 

@@ -17,10 +17,9 @@ import (
 	"github.com/paddock-sandbox/paddock/dataplane/catalog"
 	"github.com/paddock-sandbox/paddock/dataplane/driver"
 	"github.com/paddock-sandbox/paddock/dataplane/guestlink"
-	"github.com/paddock-sandbox/paddock/dataplane/keyring"
+	"github.com/paddock-sandbox/paddock/dataplane/sandbox/sandboxtest"
 	"github.com/paddock-sandbox/paddock/dataplane/snapshot"
 	"github.com/paddock-sandbox/paddock/dataplane/template"
-	"github.com/paddock-sandbox/paddock/internal/policy"
 )
 
 func TestLimitOfFreeDisk(t *testing.T) {
@@ -113,18 +112,8 @@ func TestLimitsOfWaiting(t *testing.T) {
 
 // quietManager has a catalog and a log, and does nothing by itself.
 func quietManager(t *testing.T) *Manager {
-	dir := t.TempDir()
-	check(t, keyring.CreateWrappingKey(dir+"/key"))
-	key, err := keyring.LoadWrappingKey(dir + "/key")
-	check(t, err)
 	m := &Manager{}
-	m.Catalog, err = catalog.Open(t.Context(), dir+"/catalog.db", key)
-	check(t, err)
-	m.Events, err = audit.Open(dir + "/events")
-	check(t, err)
-	t.Cleanup(func() { check(t, errors.Join(m.Events.Close(), m.Catalog.Close())) })
-	m.Policy, err = policy.Watch(t.Context(), func(context.Context) (*policy.Policy, error) { return policy.Default(), nil }, time.Hour, nil)
-	check(t, errors.Join(err, m.Catalog.Join(t.Context(), "self", catalog.Report{})))
+	m.Catalog, m.Events, m.Policy = sandboxtest.Parts(t)
 	return m
 }
 
