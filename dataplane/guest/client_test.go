@@ -158,6 +158,8 @@ func follow[T any](tb testing.TB, stream *connect.ServerStreamForClient[T], canc
 	j := &job{tb: tb, disconnect: func() { cancel(); stream.Close() }}
 	tb.Cleanup(j.disconnect)
 	j.next = func() (*process.ProcessEvent, error) {
+		// A wait in vain then fails with what was read, and not at the package's timeout.
+		defer time.AfterFunc(5*patience, cancel).Stop()
 		if !stream.Receive() {
 			return nil, errors.Join(stream.Err(), io.EOF)
 		}

@@ -211,15 +211,16 @@ func TestTerminal(t *testing.T) {
 			Process: &process.ProcessConfig{Cmd: "/bin/bash", Args: []string{"--norc", "-i"}},
 			Pty:     &process.PTY{Size: &process.PTY_Size{Cols: 91, Rows: 31}},
 		})
-		must(t, d.send(first, keys("stty size </dev/tty >$(tty)\n")))
+		// The resize must find the shell in `read`: on its way to a prompt it reads the size and writes it back.
+		must(t, d.send(first, keys("PS1='status $?'; stty size </dev/tty >$(tty); read; stty size; sed -u s/i/o/\n")))
 		first.until("31 91").disconnect()
 
 		live := d.connect(first, nil)
 		_, err := d.process.Update(t.Context(), connect.NewRequest(&process.UpdateRequest{Process: first.selector(), Pty: &process.PTY{Size: &process.PTY_Size{Cols: 120, Rows: 40}}}))
 		must(t, err)
-		// The interrupt must find sed running: a shell on its way to exec can swallow it.
-		must(t, d.send(live, keys("PS1='status $?'; stty size; sed -u s/i/o/\n")))
+		must(t, d.send(live, keys("\n")))
 		live.until("40 120")
+		// The interrupt must find sed running: a shell on its way to exec can swallow it.
 		must(t, d.send(live, keys("ping\n")))
 		live.until("pong")
 		must(t, d.send(live, keys("\x03")))

@@ -82,8 +82,13 @@ func TestStuckReaderHoldsUpNoOther(t *testing.T) {
 	limits := output.LimitsFor(0)
 	limits.Stall = time.Hour
 	d := serve(t, guest.Config{Output: limits})
-	stuck := d.start(shell("read; head -c 64M /dev/zero"))
+	// Only the reader in front is waited for, and the stuck one's socket takes some megabytes. So the first part, all
+	// of which is kept, puts the other in front.
+	stuck := d.start(shell("head -c 15M /dev/zero; read; head -c 49M /dev/zero"))
 	fast := d.connect(stuck, nil)
+	for fast.stdout.Len() < 15<<20 {
+		must(t, fast.step())
+	}
 	must(t, d.send(stuck, stdin("\n")))
 	equal(t, "the fast reader's bytes", fast.wait().stdout.Len(), 64<<20)
 	equal(t, "the stuck reader is told of its gap", strings.Contains(stuck.wait().stderr.String(), "were dropped"), true)

@@ -73,7 +73,8 @@ func bootReplica(t *testing.T, a account, ca authority, userData string, master 
 	rig.Check(t, json.Unmarshal([]byte(strings.TrimPrefix(userData, "#cloud-config\n")), &config))
 	dir, roots := t.TempDir(), filepath.Join(t.TempDir(), "ca.pem")
 	rig.Check(t, os.WriteFile(roots, []byte(ca.pem()), 0o644))
-	moved := strings.NewReplacer("/var/lib/paddock-broker", dir, "/usr/share/paddock/rds-ca.pem", roots, "=:443", "=127.0.0.2:443", "=:9100", "=127.0.0.2:9100")
+	const address = "127.0.0.2:4443" // a parallel test's host has 443 and 9100 at every address
+	moved := strings.NewReplacer("/var/lib/paddock-broker", dir, "/usr/share/paddock/rds-ca.pem", roots, "=:443", "="+address, "=:9100", "=127.0.0.2:9101")
 	files, variables := map[string]string{}, map[string]string{}
 	env := append(os.Environ(), "STATE_DIRECTORY="+dir, "AWS_ENDPOINT_URL="+a.URL, "AWS_ACCESS_KEY_ID="+hostAccessKey,
 		"PATH="+rig.Must(filepath.Abs("testdata"))(t)+":"+os.Getenv("PATH"))
@@ -101,7 +102,7 @@ func bootReplica(t *testing.T, a account, ca authority, userData string, master 
 	defer startDaemon(t, broker)()
 	env = append(slices.Clone(env), "PADDOCK_BROKER_TOKEN="+token)
 	rig.Eventually(t, func() error {
-		out, err := run(rig.Program("paddock-broker"), "tenant", "add", "acme", "--address=127.0.0.2:443", "--name=a.broker.example.com", "--ca="+roots)
+		out, err := run(rig.Program("paddock-broker"), "tenant", "add", "acme", "--address="+address, "--name=a.broker.example.com", "--ca="+roots)
 		if err != nil {
 			return fmt.Errorf("adding a tenant: %w: %s", err, out)
 		}
