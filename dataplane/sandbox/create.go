@@ -88,7 +88,6 @@ func (m *Manager) tryCreate(ctx context.Context, project *policy.Project, row ca
 			claim.release()
 			return row, err
 		}
-		src.shared = true
 	}
 	defer src.release()
 	if row.Origin != "" {
@@ -156,7 +155,9 @@ func (m *Manager) origin(ctx context.Context, row *catalog.Sandbox, memory bool)
 		if templateID.MatchString(holder) { // each of its warm states has names of its own
 			holder = row.Origin
 		}
-		return m.checkout(ctx, row.Origin, holder, memory, fmt.Sprintf("use the template %q, or reset with memory=false,", row.TemplateID+":"+diskTag))
+		src, err := m.checkout(ctx, row.Origin, holder, memory, fmt.Sprintf("use the template %q, or reset with memory=false,", row.TemplateID+":"+diskTag))
+		src.shared = true
+		return src, err
 	}
 	for retried := false; ; retried = true {
 		// The caller's claim pays for the boot, so it is kept until that ends, even if the caller has gone.
@@ -169,7 +170,7 @@ func (m *Manager) origin(ctx context.Context, row *catalog.Sandbox, memory bool)
 		dir, release, err := m.Store.Checkout(ctx, stored)
 		if err == nil || retried {
 			row.Base = stored
-			return source{dir: dir, memory: memory, release: release}, err
+			return source{dir: dir, memory: memory, shared: true, release: release}, err
 		}
 		m.Templates.Recheck(stored)
 	}

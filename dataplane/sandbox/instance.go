@@ -158,8 +158,16 @@ func (m *Manager) start(ctx context.Context, inst *instance, row catalog.Sandbox
 	if err := m.wire(inst, row, src.names); err != nil {
 		return err
 	}
-	return inst.link.Init(ctx, m.identity(row))
+	if err := inst.link.Init(ctx, m.identity(row)); err != nil {
+		return initError{err}
+	}
+	return nil
 }
+
+// initError means that a guest started, and did not take its identity.
+type initError struct{ error }
+
+func (e initError) Unwrap() error { return e.error }
 
 // wire connects an instance's guest to the host and to the egress gateway.
 func (m *Manager) wire(inst *instance, row catalog.Sandbox, names map[netip.Addr]string) (err error) {

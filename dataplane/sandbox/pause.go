@@ -223,7 +223,11 @@ func (m *Manager) resume(ctx context.Context, s *held, timeout time.Duration, me
 	if !src.memory {
 		event.Message = "booted from its disk"
 	}
-	if err := m.run(ctx, s, next, src, claim, event); err != nil {
+	if err := m.run(ctx, s, next, src, claim, event); errors.As(err, new(initError)) && src.memory && ctx.Err() == nil {
+		m.warn(err, s.ID, "resuming a guest") // root in the guest can replace its daemon, or stop it
+		return refusal.Unrestorable.Coded("guest_unresponsive",
+			"the sandbox's memory was restored, but its daemon did not answer as it should: try again, or connect with memory=false to boot from its disk")
+	} else if err != nil {
 		return err
 	}
 	if src.memory {

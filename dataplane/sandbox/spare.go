@@ -131,7 +131,7 @@ func (m *Manager) startSpare(ctx context.Context, s *spare) error {
 	if err != nil {
 		return err
 	}
-	guest, err := m.Driver.Start(ctx, driver.Spec{ID: s.guestID, Image: files, Resources: row.Spec.Resources, State: src.dir, Memory: src.memory, Shared: true})
+	guest, err := m.Driver.Start(ctx, driver.Spec{ID: s.guestID, Image: files, Resources: row.Spec.Resources, State: src.dir, Memory: src.memory, Shared: src.shared})
 	if err != nil {
 		return err
 	}

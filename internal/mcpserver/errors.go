@@ -16,6 +16,7 @@ const maxError = 2000
 var remedies = map[string]string{
 	"quota_exceeded":      "Make room: see list_sandboxes and list_templates, then pause_sandbox, kill_sandbox or delete_snapshot.",
 	"under_review":        "Call await_review to wait for the decision.",
+	"guest_unresponsive":  "Try again, or call resume_sandbox with disk_only, which keeps the files and loses the processes.",
 	"memory_incompatible": "Call resume_sandbox with disk_only, which keeps the files and loses the processes.",
 	"quarantined":         "Only the plane's administrator can lift this: tell the user.",
 }

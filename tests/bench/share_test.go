@@ -47,7 +47,7 @@ func BenchmarkPlatformsShare(b *testing.B) {
 	}, func() time.Duration {
 		var s *client.Sandbox
 		defer func() { rig.Check(b, s.Kill(b.Context())) }()
-		rig.Check(b, host.Driver.Prepare())
+		rig.Must(host.Driver.Prepare())(b)
 		c.HTTP.CloseIdleConnections()
 		return timed(func() { s = rig.Must(c.Create(b.Context(), rest.NewSandbox{}))(b) })
 	})

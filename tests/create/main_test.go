@@ -1,4 +1,4 @@
-// Package create tests the way to a new sandbox on a simulated driver: warm pools, and what a create writes.
+// Package create tests the way to a running sandbox on a simulated driver: warm pools, what a create writes, and a resume that fails.
 package create
 
 import (

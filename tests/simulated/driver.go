@@ -39,14 +39,14 @@ func (d *Driver) OnStart(f func(context.Context, driver.Spec) error) {
 }
 
 // Prepare makes a guest ahead of a Start, which then costs nothing.
-func (d *Driver) Prepare() error {
+func (d *Driver) Prepare() (*Guest, error) {
 	g, err := newGuest(d)
 	if err == nil {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.prepared = append(d.prepared, g)
 	}
-	return err
+	return g, err
 }
 
 // Start implements driver.Driver.
