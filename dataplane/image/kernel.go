@@ -74,12 +74,8 @@ func unpackKernel(root, target string) error {
 	if err != nil {
 		return err
 	}
-	if len(packed) < payloadLengthAt+4 {
-		return fmt.Errorf("%s is not a bzImage", found[0])
-	}
-	start := (int(packed[setupSectorsAt])+1)*512 + int(binary.LittleEndian.Uint32(packed[payloadOffsetAt:]))
-	end := start + int(binary.LittleEndian.Uint32(packed[payloadLengthAt:])) - 4 // the unpacked size follows the stream
-	if end < start || end > len(packed) {
+	stream, ok := payload(packed)
+	if !ok {
 		return fmt.Errorf("%s is not a bzImage", found[0])
 	}
 	decoder, err := zstd.NewReader(nil)
@@ -87,11 +83,24 @@ func unpackKernel(root, target string) error {
 		return err
 	}
 	defer decoder.Close()
-	vmlinux, err := decoder.DecodeAll(packed[start:end], nil)
+	vmlinux, err := decoder.DecodeAll(stream, nil)
 	if err != nil {
 		return fmt.Errorf("unpacking %s: %w", found[0], err)
 	}
 	return os.WriteFile(target, vmlinux, 0o600)
+}
+
+// payload returns the compressed kernel in a bzImage.
+func payload(packed []byte) (_ []byte, ok bool) {
+	if len(packed) < payloadLengthAt+4 {
+		return nil, false
+	}
+	start := (int(packed[setupSectorsAt])+1)*512 + int(binary.LittleEndian.Uint32(packed[payloadOffsetAt:]))
+	end := start + int(binary.LittleEndian.Uint32(packed[payloadLengthAt:])) - 4 // the unpacked size follows the stream
+	if end < start || end > len(packed) {
+		return nil, false
+	}
+	return packed[start:end], true
 }
 
 // packModules writes the modules as modules/NN-name.ko, numbered in the order in which they must be loaded.
@@ -159,10 +168,15 @@ func dependencies(module []byte) ([]string, error) {
 		return nil, errors.New("it has no .modinfo section")
 	}
 	info, err := io.ReadAll(section.Open())
-	for field := range strings.SplitSeq(string(info), "\x00") {
+	return dependsField(string(info)), err
+}
+
+// dependsField returns the modules that a .modinfo section names.
+func dependsField(info string) []string {
+	for field := range strings.SplitSeq(info, "\x00") {
 		if list, ok := strings.CutPrefix(field, "depends="); ok && list != "" {
-			return strings.Split(list, ","), nil
+			return strings.Split(list, ",")
 		}
 	}
-	return nil, err
+	return nil
 }

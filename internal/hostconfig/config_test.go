@@ -48,3 +48,23 @@ func TestInKeepsTheBucketsOptions(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte(stored))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		c, err := Parse(data)
+		if err != nil {
+			return
+		}
+		first, err := c.Encode()
+		if err != nil {
+			t.Fatalf("what was read cannot be written: %v", err)
+		}
+		if c, err = Parse(first); err != nil {
+			t.Fatalf("%s cannot be read back: %v", first, err)
+		}
+		if second, _ := c.Encode(); string(second) != string(first) {
+			t.Errorf("%s came back as %s", first, second)
+		}
+	})
+}

@@ -15,11 +15,17 @@ function seeded(seed) {
   return (parts) => Array.from({ length: below(12) }, () => parts[below(parts.length)]).join("\n");
 }
 
+// FUZZ_SECONDS has each test go on for that long.
+function roundsLeft(least) {
+  const end = Date.now() + 1000 * Number(process.env.FUZZ_SECONDS ?? 0);
+  return () => least-- > 0 || Date.now() < end;
+}
+
 test("the two sides of diff(1)'s output are the two files", (t) => {
   const directory = mkdtempSync(join(tmpdir(), "diff"));
   t.after(() => rmSync(directory, { recursive: true }));
   const random = seeded(1);
-  for (let round = 0; round < 150; round++) {
+  for (const more = roundsLeft(150); more();) {
     const files = { before: random(lines), after: random(lines) };
     if (files.before === files.after) continue;
     for (const [name, content] of Object.entries(files)) writeFileSync(join(directory, name), content);
@@ -34,7 +40,7 @@ test("the two sides of diff(1)'s output are the two files", (t) => {
 
 test("a broken diff gives rows that each show something", () => {
   const random = seeded(2);
-  for (let round = 0; round < 2000; round++) {
+  for (const more = roundsLeft(2000); more();) {
     const patch = random([...lines, "+", "-", "@@ -0,0 +99999999999999999999 @@", "@@"]);
     for (const row of parsePatch(patch).rows) assert.ok(row.hunk || row.before || row.after, patch);
   }
