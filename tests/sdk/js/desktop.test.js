@@ -51,7 +51,10 @@ test('the desktop', async (t) => {
     await page.locator('#noVNC_container canvas').press('x')
     await eventually(async () => assert.match(await title(), /^Typed Adax/))
     await inspect(page, 'novnc.png', await page.screenshot(), 0, 0)
+    // The stop finds x11vnc waiting for X, as it often is on a busy host.
+    await sh(desktop, 'pkill -STOP Xvfb; sleep 1')
     await desktop.stream.stop()
+    await sh(desktop, 'pkill -CONT Xvfb')
     await eventually(async () => assert.equal(await sh(desktop, 'netstat -tln | grep -cE ":(5900|6080) " || true'), '0'))
   })
 })
