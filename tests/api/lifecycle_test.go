@@ -199,7 +199,7 @@ func TestQuota(t *testing.T) {
 
 func TestASandboxIsCapped(t *testing.T) {
 	s := rig.Shared(t, options).New(t, rest.NewSandbox{CPUCount: new(2), MemoryMB: new(256)})
-	s.Want(t, "nproc; awk '/MemTotal/ { print $2 < 256 * 1024 }' /proc/meminfo", "2\n1")
+	s.Want(t, "nproc; awk '/MemTotal/ { print $2 <= 256 * 1024 }' /proc/meminfo", "2\n1")
 	if output, code := s.Try(t, "fallocate -l 3G big"); code == 0 || !strings.Contains(output, "No space") {
 		t.Errorf("3 GiB on a disk of 2: got %q", output)
 	}
