@@ -14,6 +14,7 @@ import (
 	"github.com/paddock-sandbox/paddock/dataplane/driver"
 	"github.com/paddock-sandbox/paddock/dataplane/sandbox"
 	"github.com/paddock-sandbox/paddock/tests/rig"
+	"github.com/paddock-sandbox/paddock/tests/simulated"
 )
 
 func TestQuotasAndAFullHost(t *testing.T) {
@@ -111,21 +112,35 @@ func TestAStuckTransitionFailsAtItsTimeout(t *testing.T) {
 		"POST ID/pause": "running", "POST ID/resume": "paused", "GET /paddock/v1ID/diff": "paused", "GET /paddock/v1ID/export": "paused",
 	} {
 		t.Run(route, func(t *testing.T) {
-			h := newHost(t, "", sandbox.Limits{})
-			d := &stuckDriver{Driver: h.Driver}
-			h.Sandboxes.Driver = d
-			path := h.create("{}")
-			if state == "paused" {
-				h.call("POST "+path+"/pause", "{}").want(http.StatusNoContent)
+			t.Parallel()
+			// On a busy machine a short timeout can pass before the driver hangs.
+			for timeout := 500 * time.Millisecond; !hangsUntil(t, timeout, route, state); timeout *= 2 {
+				if timeout > rig.Patience() {
+					t.Fatal("the call never reached the driver")
+				}
 			}
-			d.stuck.Store(true)
-			// On a busy machine a short timeout can pass before the driver is reached.
-			for h.Sandboxes.TransitionTimeout = 250 * time.Millisecond; d.hung.Load() == 0; h.Sandboxes.TransitionTimeout *= 2 {
-				h.call(strings.Replace(route, "ID", path, 1), "{}").want(http.StatusServiceUnavailable, "limit of "+h.Sandboxes.TransitionTimeout.String())
-			}
-			h.call("GET /paddock/v1"+path, "").want(http.StatusOK, `"state":"`+state)
 		})
 	}
+}
+
+// hangsUntil calls a route on a host whose driver hangs, and reports whether the call got that far.
+func hangsUntil(t *testing.T, timeout time.Duration, route, state string) bool {
+	h := host{simulated.NewHost(t, simulated.Options{Policy: "version = 1\nproject \"default\" {}\n", TransitionTimeout: timeout}), t}
+	d := &stuckDriver{Driver: h.Driver}
+	h.Sandboxes.Driver = d
+	row, err := h.Sandboxes.Create(t.Context(), sandbox.Request{Project: "default", Template: "base"})
+	if err == nil && state == "paused" {
+		err = h.Sandboxes.Pause(t.Context(), row.Project, row.ID, true)
+	}
+	if err != nil {
+		t.Logf("with %s: %v", timeout, err)
+		return false
+	}
+	d.stuck.Store(true)
+	path := "/sandboxes/" + row.ID
+	h.call(strings.Replace(route, "ID", path, 1), "{}").want(http.StatusServiceUnavailable, "limit of "+timeout.String())
+	h.call("GET /paddock/v1"+path, "").want(http.StatusOK, `"state":"`+state)
+	return d.hung.Load() > 0
 }
 
 func TestAPooledGuestThatHangs(t *testing.T) {

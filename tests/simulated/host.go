@@ -43,6 +43,8 @@ type Options struct {
 	Domains []string
 	// Limits has room for 1,000 sandboxes by default.
 	Limits sandbox.Limits
+	// TransitionTimeout is an hour by default.
+	TransitionTimeout time.Duration
 	// Populate is called once the host has joined the catalog, and before it reads that.
 	Populate func(*catalog.Catalog)
 }
@@ -70,7 +72,7 @@ func NewHost(tb testing.TB, options Options) *Host {
 	limits.Sandboxes, limits.MemoryMB = cmp.Or(limits.Sandboxes, 1000), cmp.Or(limits.MemoryMB, 1000*MemoryMB)
 	limits.SandboxCPUs, limits.SandboxMemoryMB, limits.Dir = 8, limits.MemoryMB, dir
 	parts := sandbox.Config{
-		HostID: "self", Limits: limits, TransitionTimeout: time.Hour, Driver: h.Driver, Logger: logger,
+		HostID: "self", Limits: limits, TransitionTimeout: cmp.Or(options.TransitionTimeout, time.Hour), Driver: h.Driver, Logger: logger,
 		Catalog: rig.Must(catalog.Open(ctx, cmp.Or(options.Catalog, dir+"/catalog.db"), rig.Must(keyring.LoadWrappingKey(dir+"/key"))(tb)))(tb),
 		Store:   rig.Must(snapshot.Open(ctx, snapshot.Options{BucketURL: "file://" + dir + "/blobs", CacheDir: dir + "/cache"}))(tb),
 		Events:  rig.Must(audit.Open(dir + "/events"))(tb),
