@@ -40,13 +40,22 @@ func ReadHostedMemory() (m Memory, err error) {
 	return m, err
 }
 
+// readMeminfo makes three system calls, where os.ReadFile makes a dozen: an idle sandbox on gVisor does little else.
 func readMeminfo(fields map[string]*int64) error {
-	text, err := os.ReadFile("/proc/meminfo")
+	const path = "/proc/meminfo"
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return err
+		return &os.PathError{Op: "open", Path: path, Err: err}
 	}
+	defer unix.Close(fd)
+	var buf [4 << 10]byte // the figures that are wanted come first
+	n, err := unix.Read(fd, buf[:])
+	if err != nil {
+		return &os.PathError{Op: "read", Path: path, Err: err}
+	}
+	text := string(buf[:n])
 	for name, field := range fields {
-		if *field, err = procfs.Figure(string(text), name); err != nil {
+		if *field, err = procfs.Figure(text, name); err != nil {
 			return err
 		}
 	}
