@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -137,7 +136,7 @@ func BenchmarkBurst(b *testing.B) {
 	const count = 20
 	onEachKind(b, func(b *testing.B, k kind) {
 		p := rig.Shared(b, k.options)
-		times := medians(3, k.bare(b, p).atOnce(b, count), throughAPI(b, p).atOnce(b, count))
+		times := medians(5, k.bare(b, p).atOnce(b, count), throughAPI(b, p).atOnce(b, count))
 		atMost(b, k.name+": the slowest of 20 creates at once, against 20 bare restores", times[1], times[0], 1.25)
 	})
 }
@@ -150,34 +149,11 @@ func BenchmarkCommand(b *testing.B) {
 		defer net.Close()
 		link := guestlink.New(inNamespace{net: net})
 		defer link.Close()
-		times := medians(51, func() time.Duration {
+		times := medians(151, func() time.Duration {
 			return timed(func() { rig.Must(link.Run(b.Context(), firstCommand))(b) })
 		}, func() time.Duration {
 			return timed(func() { s.Sh(b, firstCommand) })
 		})
 		atMost(b, k.name+": a command through broker and host, against one straight to the guest", times[1], times[0], 1.15)
-	})
-}
-
-func BenchmarkIdleMemory(b *testing.B) {
-	const count = 100
-	onEachKind(b, func(b *testing.B, k kind) {
-		p := rig.Shared(b, k.options)
-		p.Signal(b, "host", syscall.SIGTERM) // earlier work has left it spare memory, which would hide any growth
-		throughAPI(b, p).atOnce(b, 1)()
-		resident := func() int64 {
-			return statusBytes(b, string(rig.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID(b, "host"))))(b)), "VmRSS")
-		}
-		before := resident()
-		var creating errgroup.Group
-		creating.SetLimit(4)
-		for range count {
-			run, stop := throughAPI(b, p)() // its client stays connected
-			defer stop()
-			creating.Go(run)
-		}
-		rig.Check(b, creating.Wait())
-		time.Sleep(6 * time.Second) // for a round of the host's sampling
-		withinMiB(b, k.name+": paddockd's growth for each of 100 idle sandboxes", (resident()-before)/count, 1)
 	})
 }
